@@ -1,0 +1,1 @@
+"""The artifact format, and moving artifacts between folders and the Hugging Face Hub."""

@@ -1,0 +1,120 @@
+"""The options of a call, declared once for the library, the command and the page."""
+
+import dataclasses
+import difflib
+import math
+import numbers
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from camo_space.errors import CamoSpaceError
+
+TASKS = ("cos", "ovcos", "rag-seg")
+PRESETS = ("fast", "accurate", "paper")
+MAX_CLICKS = 100
+
+Click = tuple[float, float, bool]
+"""x and y in the photo's pixels, and whether that spot is on the object."""
+Labels = str | os.PathLike[str] | Iterable[str]
+
+
+@dataclass(frozen=True)
+class OptionSpec:
+    """What an interface needs to offer an option."""
+
+    help: str
+    kind: type
+    tasks: tuple[str, ...] = ("rag-seg",)
+    bounds: tuple[float, float] | None = None
+    choices: tuple[str, ...] = ()
+
+
+def _option(help: str, kind: type, **details: Any) -> Any:
+    return field(default=None, metadata={"spec": OptionSpec(help, kind, **details)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Options:
+    """None means the pipeline's default."""
+
+    threshold: float | None = _option("Where the retrieval map is cut.", float, bounds=(0, 1))
+    prototypes: int | None = _option("How many prototypes are searched: the paper's K.", int, bounds=(1, 65536))
+    query_size: int | None = _option("DINOv2's input in pixels, a multiple of 14.", int, bounds=(112, 1120))
+    scoring: str | None = _option(
+        "Fitted prototype values, or the paper's nearest neighbours.", str, choices=("fitted", "nearest")
+    )
+    top_k: int | None = _option("Neighbours averaged by nearest scoring.", int, bounds=(1, 100))
+    similarity: str | None = _option("How nearest scoring compares patches.", str, choices=("ip", "cosine", "l2"))
+    positive_points: int | None = _option("Point prompts on the object.", int, bounds=(0, 64))
+    negative_points: int | None = _option("Point prompts off the object.", int, bounds=(0, 64))
+    positive_threshold: float | None = _option("Positive points lie above this map value.", float, bounds=(0, 1))
+    negative_threshold: float | None = _option("Negative points lie below this map value.", float, bounds=(0, 1))
+    mask_prompt: bool | None = _option("Whether SAM also gets the retrieval map.", bool)
+    labels: Labels | None = _option(
+        "Names to choose from, split by commas, semicolons or lines, or a text file of them.", object, tasks=("ovcos",)
+    )
+    naming: str | None = _option(
+        "What CLIP sees: the whole photo plus a close view, the paper's alpha mask, a crop, or the whole photo.",
+        str,
+        tasks=("ovcos",),
+        choices=("close-view", "alpha", "crop", "whole"),
+    )
+    points: Sequence[Click] | None = _option("Clicks that correct the mask: x, y, on the object.", list, tasks=TASKS)
+
+    def given(self) -> dict[str, Any]:
+        return {name: value for name in OPTION_SPECS if (value := getattr(self, name)) is not None}
+
+
+OPTION_SPECS: dict[str, OptionSpec] = {option.name: option.metadata["spec"] for option in dataclasses.fields(Options)}
+
+
+def read_options(task: str, values: Mapping[str, Any]) -> Options:
+    """Check each option's name, type and range, and that it applies to the task."""
+    checked = {}
+    for name, value in values.items():
+        if name not in OPTION_SPECS:
+            offered = [known for known, spec in OPTION_SPECS.items() if task in spec.tasks]
+            nearest = "".join(f" Did you mean {match}?" for match in difflib.get_close_matches(name, offered, 1))
+            raise CamoSpaceError(f"There is no option {name!r}.{nearest} {task} takes: {', '.join(offered)}.")
+        if value is None:
+            continue
+        spec = OPTION_SPECS[name]
+        if task not in spec.tasks:
+            raise CamoSpaceError(f"{name} does not apply to the task {task}. Leave it out, or use {spec.tasks[0]}.")
+        checked[name] = _read_clicks(value) if name == "points" else _read_value(name, value, spec)
+    return Options(**checked)
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
+
+
+def _read_value(name: str, value: Any, spec: OptionSpec) -> Any:
+    if spec.choices and not (isinstance(value, str) and value in spec.choices):
+        raise CamoSpaceError(f"{name} is {value!r}; expected one of: {', '.join(spec.choices)}.")
+    if spec.kind is bool and not isinstance(value, bool | np.bool_):
+        raise CamoSpaceError(f"{name} is {value!r}; expected True or False.")
+    if spec.bounds is None:
+        return value
+    low, high = spec.bounds
+    if not _is_number(value) or not low <= value <= high or (spec.kind is int and value != int(value)):
+        expected = "a whole number" if spec.kind is int else "a number"
+        raise CamoSpaceError(f"{name} is {value!r}; expected {expected} from {low} to {high}.")
+    return spec.kind(value)
+
+
+def _read_clicks(value: Any) -> tuple[Click, ...]:
+    try:
+        clicks = [(x, y, on_object) for x, y, on_object in value]
+        valid = all(_is_number(x) and _is_number(y) and on_object in (0, 1) for x, y, on_object in clicks)
+    except (TypeError, ValueError):
+        valid = False
+    if not valid:
+        raise CamoSpaceError(f"points is {value!r:.80}; expected a list such as [(410, 220, True)]: x, y, on the object.")
+    if len(clicks) > MAX_CLICKS:
+        raise CamoSpaceError(f"{len(clicks)} points came; the limit is {MAX_CLICKS}.")
+    return tuple((float(x), float(y), bool(on_object)) for x, y, on_object in clicks)

@@ -1,0 +1,110 @@
+"""What every task returns. Full-size arrays are made only when asked for."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+from PIL import Image
+
+from camo_space import drawing
+from camo_space.images import Photo
+from camo_space.outlines import Outline, resize_map
+
+NOTEBOOK_SIDE = 1024
+
+
+@dataclass(frozen=True, eq=False)
+class Stages:
+    """A method's intermediate steps. Maps cover the whole photo at their own low resolution."""
+
+    coarse_map: np.ndarray | None = None
+    """In 0..1: the retrieval map, or the segmenter's DINOv2 branch."""
+    edge_map: np.ndarray | None = None
+    points: tuple[tuple[float, float, bool], ...] = ()
+    """SAM's point prompts: x and y in the photo's pixels, and whether on the object."""
+    boxes_xyxy: tuple[tuple[float, ...], ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class FoundObject:
+    """One separate object. The objects' masks do not overlap, and together they are the result's mask."""
+
+    outline: Outline = field(repr=False)
+    index: int
+    confidence: float
+    label: str | None = None
+    scores: Mapping[str, float] | None = field(default=None, repr=False)
+    label_fits: bool | None = None
+
+    @property
+    def mask(self) -> np.ndarray:
+        """H x W bool."""
+        return self.outline.owners == self.index + 1
+
+    @property
+    def box_xyxy(self) -> tuple[int, int, int, int]:
+        """Left, top, right and bottom in pixels; right and bottom lie just outside the object."""
+        return self.outline.extents[self.index][0]
+
+    @property
+    def area(self) -> int:
+        """In pixels."""
+        return self.outline.extents[self.index][1]
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Segmentation:
+    """In the pixels of the photo as a viewer shows it. `objects` starts with the largest, which `label` names."""
+
+    photo: Photo
+    outline: Outline
+    confidence: float
+    objects: tuple[FoundObject, ...]
+    stages: Stages = field(default_factory=Stages)
+
+    @property
+    def found(self) -> bool:
+        return bool(self.objects)
+
+    @cached_property
+    def mask(self) -> np.ndarray:
+        """H x W bool; empty when nothing was found."""
+        return self.outline.owners > 0
+
+    @cached_property
+    def probability(self) -> np.ndarray:
+        """H x W float32 in 0..1: never stretched, and not blanked when nothing was found."""
+        return resize_map(self.outline.soft_map, self.photo.size)
+
+    @property
+    def label(self) -> str | None:
+        return self.objects[0].label if self.objects else None
+
+    @property
+    def scores(self) -> Mapping[str, float] | None:
+        """Each name's probability, best first."""
+        return self.objects[0].scores if self.objects else None
+
+    @property
+    def label_fits(self) -> bool | None:
+        return self.objects[0].label_fits if self.objects else None
+
+    def overlay(self, max_side: int | None = None) -> Image.Image:
+        """The photo with its objects tinted and outlined. With `max_side`, a quick preview no larger than that."""
+        image = self.photo.full() if max_side is None else drawing.preview(self.photo, max_side)
+        return drawing.overlay(image, self.outline.owners_at(image.size), [found.label for found in self.objects])
+
+    def cutout(self) -> Image.Image:
+        """The photo at full size in RGBA, transparent outside the mask."""
+        return drawing.cutout(self.photo.full(), self.mask)
+
+    def _repr_png_(self) -> bytes:
+        png = io.BytesIO()
+        self.overlay(NOTEBOOK_SIDE).save(png, "PNG", compress_level=1)
+        return png.getvalue()
+
+    def __repr__(self) -> str:
+        named = f", label={self.label!r}, label_fits={self.label_fits}" if self.label else ""
+        return f"Segmentation(found={self.found}, confidence={self.confidence:.2f}, objects={len(self.objects)}{named})"
