@@ -1,0 +1,178 @@
+"""Saving and loading artifacts. One may be a stranger's, so it is read as data and checked before use."""
+
+import hashlib
+import json
+import logging
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ValidationError
+
+from camo_space.errors import CamoSpaceError
+from camo_space.hub.bundled import bundled_sources
+from camo_space.hub.cards import render_card
+from camo_space.hub.folders import write_new_folder
+from camo_space.hub.ids import HubId
+from camo_space.hub.layout import CARD_FILE, MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, check_sizes
+from camo_space.hub.manifests import FORMAT_VERSION, DatabaseManifest, Manifest, PromptsManifest, SegmenterManifest
+from camo_space.hub.pull import Token, pulled
+
+M = TypeVar("M", bound=Manifest)
+Source = str | os.PathLike[str] | HubId
+
+KINDS: dict[str, type[Manifest]] = {
+    "database": DatabaseManifest,
+    "segmenter": SegmenterManifest,
+    "prompts": PromptsManifest,
+}
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True, eq=False)
+class Artifact(Generic[M]):
+    manifest: M
+    tensors: dict[str, np.ndarray]
+    source: str
+    """What the user called it, for messages."""
+    digest: str
+    """The SHA-256 of the tensors' file."""
+    card: str = ""
+    """Its author's README.md: show it as text only."""
+
+
+def load_artifact(source: Source, kind: type[M], *, token: Token = None) -> Artifact[M]:
+    """Load a bundled name, a folder or `owner/repo[@revision]`. `kind=Manifest` takes any kind.
+
+    A token, or False, stands for a visitor: their text is never taken for a path, and only the Hub decides what
+    they may read.
+    """
+    name = str(source)
+    bundled = bundled_sources().get(source.strip()) if isinstance(source, str) else None
+    if bundled and token is None and Path(name, TENSORS_FILE).exists() and Path(name).resolve() != bundled:
+        logger.warning("Using the bundled %s. For the folder of that name, write ./%s", name, name)
+    place = bundled or _locate(source, folders=token is None)
+    if isinstance(place, Path):
+        return _read(place, name, kind)
+    with pulled(place, None if bundled else token) as folder:
+        return _read(folder, name, kind)
+
+
+def save_artifact(
+    folder: str | Path, manifest: Manifest, tensors: Mapping[str, np.ndarray], extras: Mapping[str, bytes] | None = None
+) -> Path:
+    """Write a new artifact, whole or not at all. `extras` are further files for the folder, never pushed."""
+    return write_new_folder(folder, {**(extras or {}), **artifact_files(manifest, tensors)})
+
+
+def artifact_files(manifest: Manifest, tensors: Mapping[str, np.ndarray]) -> dict[str, bytes]:
+    """The content of each file. The same artifact always gives the same bytes."""
+    _check_values("The new artifact", tensors)
+    files = {
+        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
+        TENSORS_FILE: _pack(tensors),
+        CARD_FILE: render_card(manifest).encode(),
+    }
+    # model_copy skips validation, and what cannot be loaded must not be saved.
+    _parse_manifest(files[MANIFEST_FILE], "The new artifact", Manifest)
+    check_sizes("The new artifact", {name: len(content) for name, content in files.items()})
+    return files
+
+
+def tensors_digest(tensors: Mapping[str, np.ndarray]) -> str:
+    """The digest that these tensors will have once saved."""
+    return hashlib.sha256(_pack(tensors)).hexdigest()
+
+
+def _pack(tensors: Mapping[str, np.ndarray]) -> bytes:
+    # safetensors copies an array's memory as it lies, so a transposed view would be scrambled.
+    return safetensors.numpy.save({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()})
+
+
+def _locate(source: Source, *, folders: bool) -> Path | HubId:
+    if isinstance(source, HubId):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise CamoSpaceError(f"Got a {type(source).__name__}. Give a bundled name, a folder or a Hub id (owner/repo).")
+    text = os.fspath(source)
+    if isinstance(source, str) and not folders:
+        return HubId.parse(text)
+    # Unlike Path's, these functions take any text, however long or odd.
+    path = os.path.expanduser(text)  # noqa: PTH111
+    if text and os.path.exists(path):  # noqa: PTH110
+        return Path(path).parent if Path(path).name in MAX_BYTES else Path(path)
+    if not isinstance(source, str):
+        raise CamoSpaceError(f"There is no folder {text}. Check the path.")
+    try:
+        return HubId.parse(text)
+    except CamoSpaceError:
+        raise CamoSpaceError(
+            f"{text[:200]!r} is not a folder, a Hub id (owner/repo) or a bundled name "
+            f"({', '.join(bundled_sources())}). Check the spelling."
+        ) from None
+
+
+def _read(folder: Path, source: str, kind: type[M]) -> Artifact[M]:
+    try:
+        sizes = {name: (folder / name).stat().st_size for name in MAX_BYTES if (folder / name).is_file()}
+        check_sizes(source, sizes)
+        manifest = _parse_manifest((folder / MANIFEST_FILE).read_bytes(), source, kind)
+        packed = (folder / TENSORS_FILE).read_bytes()
+        card = (folder / CARD_FILE).read_text("utf-8", errors="replace") if CARD_FILE in sizes else ""
+    except OSError as error:
+        raise CamoSpaceError(f"Could not read {source}: {error.strerror}. Check its permissions.") from error
+    return Artifact(manifest, _unpack(packed, source), source, hashlib.sha256(packed).hexdigest(), card)
+
+
+def _damaged(source: str, fault: str) -> CamoSpaceError:
+    return CamoSpaceError(f"{source} is damaged: {fault}. Get a fresh copy, or build it again.")
+
+
+def _parse_manifest(content: bytes, source: str, kind: type[M]) -> M:
+    try:
+        fields = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(source, f"its {MANIFEST_FILE} is not JSON") from error
+    if not isinstance(fields, dict) or "format_version" not in fields:
+        raise _damaged(source, f"its {MANIFEST_FILE} states no format version")
+    if fields["format_version"] != FORMAT_VERSION:
+        raise CamoSpaceError(
+            f"{source} has format version {fields['format_version']!r:.40}, and this camo-space reads version "
+            f"{FORMAT_VERSION}. Upgrade camo-space, or build it again."
+        )
+    model = KINDS.get(str(fields.get("kind")))
+    if model is None or not issubclass(model, kind):
+        wanted = " or ".join(repr(name) for name, known in KINDS.items() if issubclass(known, kind))
+        raise CamoSpaceError(f"{source} is of kind {fields.get('kind')!r:.40}. Give an artifact of kind {wanted}.")
+    try:
+        return cast(M, model.model_validate(fields))
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise _damaged(source, f"in its {MANIFEST_FILE}, {field!r:.80} is wrong ({first['msg']})") from error
+
+
+def _unpack(packed: bytes, source: str) -> dict[str, np.ndarray]:
+    if packed.startswith(b"version https://git-lfs"):
+        raise CamoSpaceError(f"{source} was cloned without its {TENSORS_FILE}. Run `git lfs pull`, or give its Hub id.")
+    try:
+        tensors = safetensors.numpy.load(packed)
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise _damaged(source, f"its {TENSORS_FILE} is cut off or is not a safetensors file") from error
+    except KeyError as error:
+        raise _damaged(source, f"it holds numbers of type {error}, which NumPy does not have") from error
+    _check_values(source, tensors)
+    return tensors
+
+
+def _check_values(source: str, tensors: Mapping[str, np.ndarray]) -> None:
+    for name, tensor in tensors.items():
+        if tensor.dtype.kind not in "biuf":
+            raise _damaged(source, f"its tensor {name!r:.80} is of type {tensor.dtype}, not real numbers")
+        if not np.isfinite(tensor).all():
+            raise _damaged(source, f"its tensor {name!r:.80} holds values that are not finite")
