@@ -5,7 +5,7 @@ import json
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Generic, TypeVar, cast
 
@@ -44,6 +44,8 @@ class Artifact(Generic[M]):
     """The SHA-256 of the tensors' file."""
     card: str = ""
     """Its author's README.md: show it as text only."""
+    from_hub: bool = False
+    """Whether the user named a Hub repo, whose author may be anyone."""
 
 
 def load_artifact(source: Source, kind: type[M], *, token: Token = None) -> Artifact[M]:
@@ -60,7 +62,7 @@ def load_artifact(source: Source, kind: type[M], *, token: Token = None) -> Arti
     if isinstance(place, Path):
         return _read(place, name, kind)
     with pulled(place, None if bundled else token) as folder:
-        return _read(folder, name, kind)
+        return replace(_read(folder, name, kind), from_hub=bundled is None)
 
 
 def save_artifact(

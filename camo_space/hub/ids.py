@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass
 
+from huggingface_hub import constants
 from huggingface_hub.errors import HFValidationError
 from huggingface_hub.utils import validate_repo_id
 
@@ -38,6 +39,10 @@ class HubId:
     @property
     def owner(self) -> str:
         return self.repo.partition("/")[0]
+
+    @property
+    def url(self) -> str:
+        return f"{constants.ENDPOINT}/{self.repo}"
 
     def __str__(self) -> str:
         return f"{self.repo}@{self.revision}" if self.revision else self.repo

@@ -1,0 +1,78 @@
+"""Writing to a Hub repo: only to one of ours, and in one commit."""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceHardware
+from huggingface_hub.errors import RepositoryNotFoundError
+
+from camo_space.errors import CamoSpaceError
+from camo_space.hub.failures import hub_failures
+
+# A new Space already has a README, so until its first commit lands only this variable shows that it is ours.
+SPACE_MARK = "CAMO_SPACE_PUBLISHED"
+
+
+@dataclass(frozen=True)
+class Destination:
+    """A repo that we may write to, as it was when we looked."""
+
+    api: HfApi
+    repo_id: str
+    repo_type: str
+    private: bool
+    head: str | None = None
+    """None while the repo does not exist."""
+    files: frozenset[str] = frozenset()
+
+    @classmethod
+    def claim(cls, api: HfApi, repo_id: str, *, tag: str, private: bool, repo_type: str = "model") -> "Destination":
+        """Refuse a repo that holds anything but an earlier push of ours, known by its `tag`. Changes nothing."""
+        with hub_failures(f"look at {repo_id}"):
+            try:
+                info = api.space_info(repo_id) if repo_type == "space" else api.model_info(repo_id)
+            except RepositoryNotFoundError:
+                return cls(api, repo_id, repo_type, private)
+            files = frozenset(file.rfilename for file in info.siblings or []) - {".gitattributes"}
+            ours = tag in (info.tags or []) or (repo_type == "space" and SPACE_MARK in api.get_space_variables(repo_id))
+        if files and not ours:
+            raise CamoSpaceError(
+                f"The {repo_type} repo {repo_id} exists, and this command did not make it (it has no tag {tag}). "
+                "It was left as it is: use another name, or rename that repo."
+            )
+        if private and not info.private:
+            raise CamoSpaceError(
+                f"{repo_id} exists and is public, so a private push would not be private. "
+                "Make it private in its settings on the Hub, or use another name."
+            )
+        return cls(api, repo_id, repo_type, bool(info.private), info.sha, files)
+
+    def create(self, hardware: SpaceHardware | None = None) -> None:
+        """Make the repo. One that appeared since we looked is an error, as it is not known to be ours."""
+        space = self.repo_type == "space"
+        self.api.create_repo(
+            self.repo_id,
+            repo_type=self.repo_type,
+            private=self.private,
+            space_sdk="gradio" if space else None,
+            space_hardware=hardware,
+            space_variables=[{"key": SPACE_MARK, "value": "1"}] if space else None,
+        )
+
+    def commit(self, files: Mapping[str, bytes], message: str, delete: Collection[str] = ()) -> str:
+        """Returns the new commit, or the present one if nothing differs."""
+        # Not upload_folder, which may make several commits.
+        operations = [CommitOperationAdd(path, content) for path, content in files.items()]
+        deletions = [CommitOperationDelete(path) for path in sorted(delete)]
+        try:
+            with hub_failures(f"push to {self.repo_id}"):
+                return self.api.create_commit(
+                    self.repo_id,
+                    [*operations, *deletions],
+                    repo_type=self.repo_type,
+                    commit_message=message,
+                    parent_commit=self.head,
+                ).oid
+        except ValueError as error:
+            said = " ".join(str(error).split())[:300]
+            raise CamoSpaceError(f"The Hub refused the files for {self.repo_id}. Correct this: {said}") from error
