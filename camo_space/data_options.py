@@ -1,0 +1,32 @@
+"""How photos and masks are read, declared once for the library and the commands."""
+
+import re
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class DataOptions:
+    split: str | None = field(default=None, metadata={"help": "train, test, a subfolder's or split's name, or all."})
+    subset: str | None = field(default=None, metadata={"help": "A Hub dataset's configuration."})
+    image_column: str | None = field(default=None, metadata={"help": "A Hub dataset's column of photos."})
+    mask_column: str | None = field(default=None, metadata={"help": "A Hub dataset's column of masks."})
+    classes: str | None = field(
+        default=None,
+        metadata={"help": "The foreground, split by commas: COCO or LabelMe class names, or a label map's values."},
+    )
+    unannotated_empty: bool = field(
+        default=False, metadata={"help": "Take a photo with no mask or annotation as holding nothing."}
+    )
+    photos: Path | None = field(default=None, metadata={"help": "Where an annotation file's photos are."})
+    foreground: Literal["white", "black"] | None = field(
+        default=None, metadata={"help": "The masks' object colour. Needed only if they look inverted."}
+    )
+    mask_orientation: Literal["upright", "stored"] | None = field(
+        default=None, metadata={"help": "Whether masks were drawn on EXIF-rotated photos as shown or as stored."}
+    )
+
+    @property
+    def class_list(self) -> list[str]:
+        return [name.strip() for name in re.split(r"[,;\n]", self.classes or "") if name.strip()]

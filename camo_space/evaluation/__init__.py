@@ -1,0 +1,7 @@
+"""Pairs of photos and masks, and the scores of a method on them."""
+
+from camo_space.evaluation.pairs import Pair, PairSet, load_pairs
+from camo_space.evaluation.reports import Report
+from camo_space.evaluation.scoring import evaluate, evaluate_predictions
+
+__all__ = ["Pair", "PairSet", "Report", "evaluate", "evaluate_predictions", "load_pairs"]

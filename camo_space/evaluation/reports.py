@@ -1,0 +1,76 @@
+"""An evaluation's figures, with the protocol that gave them."""
+
+import importlib.metadata
+from dataclasses import dataclass, field
+from typing import Any
+
+from camo_space import __version__
+from camo_space.hub.manifests import Score
+
+SOFT, BINARY, NAMES = "soft map", "binary mask", "names"
+
+PROTOCOL = {
+    "size": "Every map is scored at the upright photo's own size; one of another size is resized bilinearly first.",
+    "truth": "A soft true mask is cut above 128 of 255.",
+    "stretch": "A map is cut to 8 bits, and PySODMetrics then stretches it to 0..1 by its own minimum and maximum,"
+    " unless it is constant. So a faint map scores as a confident one of the same shape would.",
+    "average": "Each figure is a mean over photos, and each row comes from one output alone.",
+    "S": "S-measure, alpha 0.5.",
+    "E": "E-measure, mean over 256 thresholds.",
+    "wF": "Weighted F-measure, beta squared 1; 0 where the truth is empty.",
+    "MAE": "Mean absolute error of the stretched map.",
+    "IoU": "Of the stretched map cut above 0.5; 0 where the truth is empty.",
+}
+NAMING_PROTOCOL = {
+    "names": "Over the photos whose class is known, by the name of the largest object. A photo reported empty counts"
+    " as wrongly named.",
+    "class-aware": "OVCamo's: a wrongly named photo scores 0, and 1 in cMAE. cF (beta squared 0.3), cEm and cIoU are"
+    " means over 256 thresholds.",
+}
+
+
+@dataclass(frozen=True)
+class ScoreRow:
+    output: str
+    photos: int
+    metrics: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Report:
+    rows: list[ScoreRow]
+    photos: int
+    found: int
+    """How many photos were reported to hold something."""
+    settings: dict[str, Any]
+    notes: list[str]
+    per_photo: list[dict[str, Any]] = field(repr=False)
+
+    def __getitem__(self, output: str) -> dict[str, float]:
+        """The metrics of "soft map", "binary mask" or "names", or of "soft map, named" or "binary mask, named"."""
+        return {row.output: row.metrics for row in self.rows}[output]
+
+    def scores(self, data: str) -> list[Score]:
+        """The rows as an artifact's card holds them."""
+        return [
+            Score(
+                data=data,
+                photos=row.photos,
+                output=row.output,
+                metrics={k: round(v, 4) for k, v in row.metrics.items()},
+            )
+            for row in self.rows
+        ]
+
+    def to_dict(self) -> dict[str, Any]:
+        named = any(row.output == NAMES for row in self.rows)
+        versions = {"camo-space": __version__, "pysodmetrics": importlib.metadata.version("pysodmetrics")}
+        return {
+            "photos": self.photos,
+            "found": self.found,
+            "scores": {row.output: {"photos": row.photos, **row.metrics} for row in self.rows},
+            "settings": self.settings,
+            "protocol": {**PROTOCOL, **(NAMING_PROTOCOL if named else {}), "versions": versions},
+            "notes": self.notes,
+            "per_photo": self.per_photo,
+        }
