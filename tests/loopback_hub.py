@@ -226,7 +226,7 @@ class Handler(BaseHTTPRequestHandler):
             if self.bearer:
                 self.whoami()
                 raise Refusal(404, "Repository not found", "RepoNotFound")
-            raise Refusal(401, "Invalid username or password.")
+            raise Refusal(401, "Invalid username or password.", "RepoNotFound")
         if write:
             self.need_write(repo_id)
         return repo

@@ -31,7 +31,7 @@ def pulled(source: HubId, token: Token) -> Iterator[Path]:
     if token is not None:
         # The machine's cache answers without asking who wants to know, so visitors neither read nor fill it.
         with tempfile.TemporaryDirectory(prefix="camo-space-pull-") as private_cache:
-            with hub_failures(f"get {source}"):
+            with hub_failures(f"get {source} from the Hub"):
                 folder = _download(source, hub_client(token), private_cache)
             yield folder
         return
@@ -41,7 +41,7 @@ def pulled(source: HubId, token: Token) -> Iterator[Path]:
     if cached and re.fullmatch("[0-9a-f]{40}", source.revision or ""):
         yield cached
         return
-    with hub_failures(f"get {source}"):
+    with hub_failures(f"get {source} from the Hub"):
         try:
             folder = _download(source, api, None)
         except HUB_ERRORS as error:
