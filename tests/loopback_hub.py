@@ -123,7 +123,7 @@ class LoopbackHub:
         return self.repos[type, repo_id]
 
     def fail(self, pattern, status, times=sys.maxsize):
-        """Answer requests whose "METHOD /path" matches with a status, or with half a reply ("cut")."""
+        """Answer requests whose "METHOD /path" matches with a status, half a reply ("cut") or a proxy's "page"."""
         self.faults.append([re.compile(pattern), status, times])
 
     def asked(self, pattern):
@@ -166,7 +166,7 @@ class Handler(BaseHTTPRequestHandler):
                 if isinstance(fault, int):
                     self.reply_headers["Retry-After"] = "0"
                     raise Refusal(fault, "A planned failure")
-                reply = self.route(line)
+                reply = b"<html>Sign in</html>" if fault == "page" else self.route(line)
             except Refusal as refusal:
                 self.status, reply = refusal.status, {"error": refusal.message}
                 self.reply_headers |= {"X-Error-Message": refusal.message, "X-Error-Code": refusal.code or ""}

@@ -8,7 +8,7 @@ import yaml
 from markupsafe import Markup
 
 from camo_space.backbones.catalog import Backbone
-from camo_space.hub.licenses import RESEARCH_LICENSE, license_metadata
+from camo_space.hub.licenses import is_research_only, license_metadata
 from camo_space.hub.manifests import DatabaseManifest, Manifest, PromptsManifest, SegmenterManifest
 from camo_space.hub.project_files import PROJECT
 
@@ -54,7 +54,7 @@ def render_card(manifest: Manifest, repo_id: str | None = None, tags: Sequence[s
         scores=_scores(manifest),
         repo_id=repo_id,
         source=Markup(repo_id or "path/to/this/folder"),
-        research_only=manifest.license == RESEARCH_LICENSE,
+        research_only=is_research_only(manifest.license),
     )
     return f"{front_matter(metadata)}\n{body}"
 

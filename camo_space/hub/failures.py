@@ -1,6 +1,7 @@
 """What went wrong with the Hub, in words that a user can act on."""
 
 import contextlib
+import json
 from collections.abc import Iterator
 
 import httpx2
@@ -8,7 +9,8 @@ from huggingface_hub import errors
 
 from camo_space.errors import CamoSpaceError
 
-HUB_ERRORS = (httpx2.HTTPError, OSError, errors.RevisionResolutionError)
+# A proxy's or a network's sign-in page, in place of the Hub's reply, fails as JSON.
+HUB_ERRORS = (httpx2.HTTPError, OSError, json.JSONDecodeError, errors.RevisionResolutionError)
 
 
 def status_of(error: BaseException) -> int | None:

@@ -1,4 +1,4 @@
-"""Writing a new folder whole or not at all."""
+"""Writing a new folder or file whole or not at all."""
 
 import contextlib
 import os
@@ -24,21 +24,40 @@ def check_new_folder(folder: str | Path) -> Path:
 def write_new_folder(folder: str | Path, files: Mapping[str, bytes]) -> Path:
     """Write beside the destination, then rename: a kill, a full disk or a rival writer leaves no half of it."""
     target = check_new_folder(folder)
-    with _write_failures(folder):
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".camo-space-unfinished-", dir=target.parent) as staging:
-            # The temporary folder is its owner's alone; one made inside it has the usual permissions.
-            draft = Path(staging, "draft")
-            draft.mkdir()
-            for name, content in files.items():
-                with (draft / name).open("wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            with contextlib.suppress(FileNotFoundError):
-                target.rmdir()
-            draft.rename(target)
+    with _write_failures(folder), _draft_of(target) as draft:
+        draft.mkdir()
+        for name, content in files.items():
+            _write_to_disk(draft / name, content)
+        with contextlib.suppress(FileNotFoundError):
+            target.rmdir()
     return Path(folder).expanduser()
+
+
+def write_new_file(path: Path, content: bytes) -> Path:
+    target = path.expanduser()
+    if target.exists():
+        raise CamoSpaceError(f"{path} already exists, and nothing is ever overwritten. Name a new file.")
+    with _write_failures(path), _draft_of(target) as draft:
+        _write_to_disk(draft, content)
+    return target
+
+
+@contextlib.contextmanager
+def _draft_of(target: Path) -> Iterator[Path]:
+    """A path on the target's disk, which becomes the target if the block ends well."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".camo-space-unfinished-", dir=target.parent) as staging:
+        # The temporary folder is its owner's alone; what is made inside it has the usual permissions.
+        draft = Path(staging, "draft")
+        yield draft
+        draft.rename(target)
+
+
+def _write_to_disk(path: Path, content: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 @contextlib.contextmanager

@@ -56,6 +56,5 @@ def _ask(search: str | None, limit: int, token: Token) -> list[Listed]:
 
 
 def _license(tags: list[str]) -> str:
-    # From the tags, because the client raises on a card whose metadata is odd, and that would lose the whole list.
     stated = [tag.removeprefix("license:") for tag in tags if tag.startswith("license:")]
     return one_line(", ".join(stated))[:80] or "not stated"

@@ -1,7 +1,6 @@
 """Pushing an artifact to the Hub."""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 from huggingface_hub import ModelCard
 
@@ -33,7 +32,7 @@ def check_can_push(
 
 
 def push_artifact(
-    folder: str | Path, repo_id: str, *, license: str | None = None, token: Token = None, private: bool = False
+    folder: Source, repo_id: str, *, license: str | None = None, token: Token = None, private: bool = False
 ) -> HubId:
     """Push in one commit, and return the id pinned to it. `license` may be left out if the artifact records one."""
     manifest = load_artifact(folder, Manifest).manifest

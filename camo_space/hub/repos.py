@@ -9,7 +9,7 @@ from huggingface_hub.errors import RepositoryNotFoundError
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.failures import hub_failures
 
-# A new Space already has a README, so until its first commit lands only this variable shows that it is ours.
+# A new Space already has a README, so until its first commit lands only this variable carries our tag.
 SPACE_MARK = "CAMO_SPACE_PUBLISHED"
 
 
@@ -20,6 +20,7 @@ class Destination:
     api: HfApi
     repo_id: str
     repo_type: str
+    tag: str
     private: bool
     head: str | None = None
     """None while the repo does not exist."""
@@ -32,10 +33,12 @@ class Destination:
             try:
                 info = api.space_info(repo_id) if repo_type == "space" else api.model_info(repo_id)
             except RepositoryNotFoundError:
-                return cls(api, repo_id, repo_type, private)
+                return cls(api, repo_id, repo_type, tag, private)
             files = frozenset(file.rfilename for file in info.siblings or []) - {".gitattributes"}
-            ours = tag in (info.tags or []) or (repo_type == "space" and SPACE_MARK in api.get_space_variables(repo_id))
-        if files and not ours:
+            tags = info.tags or []
+            if repo_type == "space" and tag not in tags:
+                tags = [mark.value for mark in api.get_space_variables(repo_id).values() if mark.key == SPACE_MARK]
+        if files and tag not in tags:
             raise CamoSpaceError(
                 f"The {repo_type} repo {repo_id} exists, and this command did not make it (it has no tag {tag}). "
                 "It was left as it is: use another name, or rename that repo."
@@ -45,7 +48,7 @@ class Destination:
                 f"{repo_id} exists and is public, so a private push would not be private. "
                 "Make it private in its settings on the Hub, or use another name."
             )
-        return cls(api, repo_id, repo_type, bool(info.private), info.sha, files)
+        return cls(api, repo_id, repo_type, tag, bool(info.private), info.sha, files)
 
     def create(self, hardware: SpaceHardware | None = None) -> None:
         """Make the repo. One that appeared since we looked is an error, as it is not known to be ours."""
@@ -56,7 +59,7 @@ class Destination:
             private=self.private,
             space_sdk="gradio" if space else None,
             space_hardware=hardware,
-            space_variables=[{"key": SPACE_MARK, "value": "1"}] if space else None,
+            space_variables=[{"key": SPACE_MARK, "value": self.tag}] if space else None,
         )
 
     def commit(self, files: Mapping[str, bytes], message: str, delete: Collection[str] = ()) -> str:
