@@ -1,9 +1,11 @@
 """How photos and masks are read, declared once for the library and the commands."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
+
+from camo_space.errors import CamoSpaceError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,3 +32,19 @@ class DataOptions:
     @property
     def class_list(self) -> list[str]:
         return [name.strip() for name in re.split(r"[,;\n]", self.classes or "") if name.strip()]
+
+
+def read_data_options(values: dict[str, Any]) -> DataOptions:
+    """Check each option's name and value. `classes` may be a list too."""
+    from pydantic import TypeAdapter, ValidationError
+
+    known = [option.name for option in fields(DataOptions)]
+    if unknown := values.keys() - known:
+        raise CamoSpaceError(f"There is no option {min(unknown)!r}. Data takes: {', '.join(known)}.")
+    if isinstance(values.get("classes"), list | tuple | set):
+        values = {**values, "classes": ",".join(map(str, values["classes"]))}
+    try:
+        return TypeAdapter(DataOptions).validate_python(values)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise CamoSpaceError(f"{first['loc'][0]} is {first['input']!r}. {first['msg']}.") from error

@@ -1,8 +1,9 @@
-"""The files of a folder tree, without what operating systems leave in it."""
+"""The files of a folder tree, without what operating systems leave in it, and their names."""
 
 import os
+import unicodedata
 from collections.abc import Callable, Iterator
-from pathlib import Path
+from pathlib import Path, PurePath
 
 from camo_space.errors import CamoSpaceError
 
@@ -29,6 +30,16 @@ def walk_files(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> 
                 yield from walk(folder / name, ancestors | {real})
 
     return walk(folder, frozenset())
+
+
+def name_key(name: str | PurePath) -> str:
+    """Equal for names that differ only in case, slashes, or macOS's way of writing accents."""
+    return unicodedata.normalize("NFC", str(name).replace("\\", "/")).casefold()
+
+
+def printable(name: str) -> str:
+    """With any bytes that are not UTF-8 spelled out, since no text file can hold them."""
+    return name.encode(errors="backslashreplace").decode()
 
 
 def list_some(names: list[str], most: int = 5) -> str:

@@ -14,6 +14,7 @@ from tqdm import tqdm
 
 from camo_space.data_options import DataOptions
 from camo_space.options import OPTION_SPECS, PRESETS, TASKS, OptionSpec
+from camo_space.overlap import Progress
 
 if TYPE_CHECKING:
     from camo_space.evaluation import PairSet
@@ -94,7 +95,7 @@ def read_pairs(data: list[str], data_options: Values, *, preferred_split: str = 
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None]]:
+def progress_bar() -> Iterator[Progress]:
     """Gives `progress(stage, done, total)`, which shows a bar with the time left for each stage."""
     bars: dict[str, tqdm] = {}
 

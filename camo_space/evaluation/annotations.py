@@ -10,19 +10,28 @@ from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ValidationError
+from pydantic import AfterValidator, BaseModel, BeforeValidator, FiniteFloat, ValidationError
 
 from camo_space.data_options import DataOptions
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation.drawings import AREA_KINDS, Drawing, Rle, Shape
-from camo_space.evaluation.listings import Listing, Row, choose_parts, name_key, split_of, table_of
-from camo_space.folders import list_some
+from camo_space.evaluation.listings import Listing, Row, choose_parts, table_of
+from camo_space.folders import list_some, name_key
 from camo_space.images import SUFFIXES, read_file
 
 # LabelMe's own labels: the first is painted over earlier shapes, and the second marks nothing.
 BACKGROUND, IGNORE = "_background_", "__ignore__"
 
 Id = Annotated[str, BeforeValidator(lambda value: f"{value:.0f}" if isinstance(value, float) else str(value))]
+
+
+def _paired(numbers: list[float]) -> list[float]:
+    if len(numbers) % 2:
+        raise ValueError("a polygon needs x and y for each point")
+    return numbers
+
+
+Ring = Annotated[list[FiniteFloat], AfterValidator(_paired)]
 
 
 class CocoImage(BaseModel):
@@ -35,7 +44,7 @@ class CocoImage(BaseModel):
 class CocoAnnotation(BaseModel):
     image_id: Id
     category_id: Id
-    segmentation: list[list[float]] | list[float] | Rle | None = None
+    segmentation: list[Ring] | Ring | Rle | None = None
 
 
 class CocoCategory(BaseModel):
@@ -133,7 +142,7 @@ def read_annotations(
         )
     if len({row.name for row in rows.values()}) < len(rows):
         rows = {path: replace(row, name=f"{path.parent.name}/{path.name}") for path, row in rows.items()}
-    return Listing(table_of(list(rows.values())), notes)
+    return Listing(table_of(list(rows.values())), notes, reads=("photos",))
 
 
 def _entries(path: Path) -> Iterator[tuple[Path, Entry]]:
@@ -180,7 +189,7 @@ def _coco_shapes(segmentation: Any) -> list[Shape]:
     if isinstance(segmentation, Rle):
         return [Shape(kind="rle", rle=segmentation)]
     rings = [segmentation] if segmentation and isinstance(segmentation[0], float) else segmentation or []
-    polygons = [Shape(kind="polygon", points=list(zip(ring[::2], ring[1::2], strict=False))) for ring in rings if ring]
+    polygons = [Shape(kind="polygon", points=list(zip(ring[::2], ring[1::2], strict=True))) for ring in rings if ring]
     return polygons or [Shape(kind="box")]
 
 
@@ -217,14 +226,12 @@ def _find_photo(entry: Entry, by_name: dict[str, list[Path]]) -> Path | bytes:
     written = PurePosixPath(name_key(entry.file_name))
     twins = [name_key(entry.source.stem) + suffix for suffix in sorted(SUFFIXES)]
 
-    def closeness(path: Path) -> tuple[int, bool, int]:
+    def closeness(path: Path) -> tuple[int, ...]:
         ends = sum(map(str.__eq__, name_key(path).split("/")[::-1], written.parts[::-1]))
-        same_split = split_of(path.parent.name) == split_of(entry.source.stem)
-        return (
-            ends,
-            path.parent == entry.source.parent,
-            len(os.path.commonpath([path.absolute(), entry.source.absolute()])) + same_split,
-        )
+        # instances_val2017.json goes with val2017/.
+        alike = name_key(path.parent.name) in name_key(entry.source.stem)
+        shared = len(os.path.commonpath([path.absolute(), entry.source.absolute()]))
+        return ends, path.parent == entry.source.parent, alike, shared
 
     # People rename a photo together with its LabelMe file, which leaves the old name inside.
     beside = [path for name in twins for path in by_name.get(name, ()) if path.parent == entry.source.parent]

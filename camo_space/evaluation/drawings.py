@@ -2,6 +2,7 @@
 
 import base64
 import math
+import re
 
 import numpy as np
 from PIL import Image
@@ -76,18 +77,24 @@ def _cover(shape: Shape, width: int, height: int) -> np.ndarray:
 def _decode_rle(rle: Rle, width: int, height: int) -> np.ndarray:
     if rle.size != (height, width):
         raise ValueError(f"it is {rle.size[1]} x {rle.size[0]}, where {width} x {height} was expected")
-    encoded = {"size": [height, width], "counts": rle.counts}
-    if isinstance(rle.counts, list):
-        if sum(rle.counts) != width * height or min(rle.counts) < 0:
-            raise ValueError("its runs do not add up to its size")
-        encoded = coco_masks.frPyObjects(encoded, height, width)
-    # pycocotools trusts a string: it reads past one that stops within a number, and leaves a short one's end unset.
-    elif not rle.counts or not all("0" <= letter <= "o" for letter in rle.counts) or rle.counts[-1] >= "P":
-        raise ValueError("its runs are damaged")
-    mask = coco_masks.decode(encoded) > 0
-    if np.count_nonzero(mask) != coco_masks.area(encoded):
+    # pycocotools trusts the runs, and leaves the end of a mask unset where they fall short.
+    runs = rle.counts if isinstance(rle.counts, list) else _unpack_runs(rle.counts)
+    if sum(runs) != width * height or min(runs) < 0:
         raise ValueError("its runs do not add up to its size")
-    return mask
+    return coco_masks.decode(coco_masks.frPyObjects({"size": [height, width], "counts": runs}, height, width)) > 0
+
+
+def _unpack_runs(text: str) -> list[int]:
+    """COCO's string holds signed numbers at five bits a letter, each relative to the run two before it."""
+    numbers = re.findall("[P-o]{0,12}[0-O]", text)
+    if "".join(numbers) != text:
+        raise ValueError("its runs are damaged")
+    runs: list[int] = []
+    for number in numbers:
+        value = sum((ord(letter) - 48 & 31) << 5 * place for place, letter in enumerate(number))
+        value -= (number[-1] >= "@") << 5 * len(number)
+        runs.append(value + runs[-2] if len(runs) > 2 else value)
+    return runs
 
 
 def _place_png(png: str, corner: np.ndarray, width: int, height: int) -> np.ndarray:

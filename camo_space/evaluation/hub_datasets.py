@@ -2,6 +2,7 @@
 
 import glob
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import Any
 
@@ -30,7 +31,8 @@ def read_hub_dataset(source: str, options: DataOptions, preferred: str, token: s
             " Check the name, and sign in with `hf auth login` if it is private."
         ) from error
     kept, notes = choose_parts(map(str, splits), options.split, preferred, source)
-    return _listing(datasets.concatenate_datasets([splits[name] for name in sorted(kept)]), source, options, notes)
+    listing = _listing(datasets.concatenate_datasets([splits[name] for name in sorted(kept)]), source, options, notes)
+    return replace(listing, reads=(*listing.reads, "subset"))
 
 
 def read_parquet(root: Path, files: list[Path], options: DataOptions, preferred: str) -> Listing:
@@ -104,4 +106,4 @@ def _listing(table: Any, source: str, options: DataOptions, notes: list[str]) ->
     kept = [row for row, name in enumerate(names) if not is_noncam(name)]
     if len(kept) < len(names):
         table, notes = table.select(kept), [*notes, noncam_note(len(kept), len(names) - len(kept))]
-    return Listing(table, notes)
+    return Listing(table, notes, reads=("image_column", "mask_column"))

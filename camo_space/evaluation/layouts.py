@@ -7,8 +7,8 @@ from pathlib import Path
 from camo_space.data_options import DataOptions
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation.classes import is_noncam, noncam_note
-from camo_space.evaluation.listings import Listing, Row, choose_parts, name_key, split_of, table_of, words_of
-from camo_space.folders import list_some
+from camo_space.evaluation.listings import Listing, Row, choose_parts, split_of, table_of, words_of
+from camo_space.folders import list_some, name_key
 
 PHOTO_WORDS = {"image", "images", "img", "imgs", "im", "photo", "photos", "pictures", "rgb", "frames", "originals"}
 # Best first: a set that has both masks/ and labels/ keeps its masks in the former.
@@ -32,6 +32,10 @@ def read_mask_folders(root: Path, pictures: list[Path], options: DataOptions, pr
 
     folders = {part(path) for photos, _ in groups.values() for _, path in photos}
     kept, notes = choose_parts(folders, options.split, preferred, root)
+    placed = {path for sides in groups.values() for side in sides for _, path in side}
+    strays = {part(path) for path in pictures if path not in placed}
+    if strays := {folder for folder in strays if not OTHER_WORDS.intersection(words_of(folder))}:
+        notes.append(f"Passed over the pictures in {list_some([f'{folder}/' for folder in sorted(strays)])}.")
     splits = {None, *map(split_of, kept)}
     groups = {group: sides for group, sides in groups.items() if any(part(path) in kept for _, path in sides[0])}
     rows: list[Row] = []

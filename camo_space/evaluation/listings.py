@@ -1,18 +1,18 @@
 """What the readers of all data layouts share: the table that they fill, and the choice of a split."""
 
 import re
-import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path, PurePath
 from typing import TYPE_CHECKING, Any
 
 from camo_space.errors import CamoSpaceError
-from camo_space.folders import list_some
+from camo_space.folders import list_some, name_key
 
 if TYPE_CHECKING:
     import datasets
 
+LAYOUT_OPTIONS = ("subset", "image_column", "mask_column", "photos")
 SPLIT_WORDS = {
     **dict.fromkeys(("train", "training", "trainset", "tr"), "train"),
     **dict.fromkeys(("test", "testing", "testset", "te"), "test"),
@@ -40,6 +40,8 @@ class Listing:
     """With `Row`'s fields as columns."""
     notes: list[str]
     vocabulary: tuple[str, ...] | None = None
+    reads: tuple[str, ...] = ()
+    """Which of `LAYOUT_OPTIONS` apply to this layout."""
 
 
 def table_features() -> "datasets.Features":
@@ -63,11 +65,6 @@ def table_of(rows: list[Row]) -> "datasets.Dataset":
         return datasets.Dataset.from_dict(columns, features=features)
     except UnicodeEncodeError as error:
         raise CamoSpaceError(f"The name {error.object!a} is not valid Unicode. Rename the file.") from error
-
-
-def name_key(name: str | PurePath) -> str:
-    """Equal for names that differ only in case, slashes, or macOS's way of writing accents."""
-    return unicodedata.normalize("NFC", str(name).replace("\\", "/")).casefold()
 
 
 def words_of(text: str) -> list[str]:

@@ -10,8 +10,8 @@ from camo_space.data_options import DataOptions
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation.annotations import Id, invalid_file, read_json
 from camo_space.evaluation.classes import proper_spelling
-from camo_space.evaluation.listings import Listing, Row, choose_parts, name_key, table_of
-from camo_space.folders import list_some
+from camo_space.evaluation.listings import Listing, Row, choose_parts, table_of
+from camo_space.folders import list_some, name_key
 
 Record = TypeVar("Record", bound=BaseModel)
 

@@ -12,10 +12,11 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from PIL import Image
 
-from camo_space.data_options import DataOptions
+from camo_space.data_options import DataOptions, read_data_options
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation.classes import CLASS_GROUPS, class_key, cod10k_class
 from camo_space.evaluation.drawings import Drawing
+from camo_space.evaluation.listings import LAYOUT_OPTIONS
 from camo_space.evaluation.masks import check_shape, decode_mask, looks_inverted
 from camo_space.evaluation.sources import Source, list_source
 from camo_space.folders import list_some
@@ -61,43 +62,45 @@ class Pair:
         return self.inspect()[0]
 
     def inspect(self) -> tuple[np.ndarray, dict[str, str]]:
-        """The mask, and which of `REMARKS` apply to it. Of the photo only the header is decoded."""
+        """The mask, and which of `REMARKS` apply to it. Of the photo only the header is read."""
         photo_name = self._file_name("image")
         with open_image(self._bytes("image"), photo_name) as photo:
-            orientation = orientation_of(photo)
-            size = turned_size(photo.size, orientation)
-        # A mask drawn on the stored pixels is fitted to them, and then turned as the photo is.
+            stored_size, orientation = photo.size, orientation_of(photo)
+        size = turned_size(stored_size, orientation)
         stored = self.options.mask_orientation == "stored"
-        target, pending = (turned_size(size, orientation), 1) if stored else (size, orientation)
         remarks = {}
         if self.row["drawing"]:
             drawing = Drawing.model_validate_json(self.row["drawing"])
-            name = f"{photo_name} in {drawing.source}"
-            check_shape(drawing.size or target, target, pending, name, "the photo")
-            mask = Image.fromarray(drawing.paint(drawing.size or target, photo_name))
+            name, canvas = f"{photo_name} in {drawing.source}", drawing.size or (stored_size if stored else size)
+            # Checked before painting, since a file may state any size.
+            check_shape(canvas, stored_size if stored else size, 1 if stored else orientation, name, "the photo")
+            pixels = drawing.paint(canvas, photo_name)
         elif self.row["mask"]:
             name = self._file_name("mask")
             with open_image(self._bytes("mask"), name) as image:
-                if orientation_of(image) == orientation:
-                    pending = 1
+                # A mask with an EXIF tag of its own says which way up it is.
+                orientation = orientation if orientation_of(image) == 1 else 1
                 pixels = decode_mask(image, name, self.options.class_list)
-            mask = Image.fromarray(~pixels if self.options.foreground == "black" else pixels)
-            if not self.row["forgiving"]:
-                check_shape(mask.size, target, pending, name, photo_name)
-            elif mask.size == target[::-1] != target:
-                mask, remarks["turned"] = turn(mask, 6), name
-            if not (self.options.foreground or self.options.classes) and looks_inverted(pixels):
+            if self.options.foreground == "black":
+                pixels = ~pixels
+            elif not (self.options.foreground or self.options.classes) and looks_inverted(pixels):
                 remarks["inverted"] = name
         else:
-            name, mask, pending = photo_name, Image.new("1", target), 1
-        if mask.size != target:
-            remarks["resized"] = f"{name} ({mask.width} x {mask.height} to {target[0]} x {target[1]})"
-            mask = mask.resize(target, Image.Resampling.NEAREST)
-        if pending != 1 and turned_size(size, pending) == size and not self.options.mask_orientation:
+            return np.zeros(size[::-1], bool), {"empty": photo_name}
+
+        mask = turn(Image.fromarray(pixels.view(np.uint8)), orientation if stored else 1)
+        if not self.row["forgiving"]:
+            check_shape(mask.size, size, 1 if stored else orientation, name, photo_name)
+        elif mask.size == size[::-1] != size:
+            mask, remarks["turned"] = mask.transpose(Image.Transpose.ROTATE_270), name
+        if mask.size != size:
+            remarks["resized"] = f"{name} ({mask.width} x {mask.height} to {size[0]} x {size[1]})"
+            mask = mask.resize(size, Image.Resampling.NEAREST)
+        if orientation != 1 and stored_size == size and not self.options.mask_orientation:
             remarks["unsure"] = photo_name
-        if not mask.getbbox():
+        if not pixels.any():
             remarks["empty"] = name
-        return np.asarray((turn(mask, orientation) if stored else mask).convert("L")) > 0, remarks
+        return np.asarray(mask) > 0, remarks
 
     def _bytes(self, column: str) -> bytes:
         return self.row[column]["bytes"] or read_file(self.row[column]["path"] or "", self._file_name(column))
@@ -153,7 +156,6 @@ class PairSet:
 
 def load_pairs(
     *sources: Source,
-    classes: str | Iterable[str] | None = None,
     preferred_split: str = "train",
     token: str | bool | None = None,
     **settings: Any,
@@ -166,12 +168,14 @@ def load_pairs(
 
     if not sources:
         raise CamoSpaceError("No data came; expected a folder of photos and masks, or a Hub dataset.")
-    joined = classes if classes is None or isinstance(classes, str) else ",".join(map(str, classes))
-    options = DataOptions(classes=joined, **settings)
+    options = read_data_options(settings)
     listings = [list_source(source, options, preferred_split, token) for source in sources]
     for source, listing in zip(sources, listings, strict=True):
         if not len(listing.table):
             raise CamoSpaceError(" ".join([f"{source} gives no pairs.", *listing.notes]))
+    for name in LAYOUT_OPTIONS:
+        if getattr(options, name) is not None and not any(name in listing.reads for listing in listings):
+            raise CamoSpaceError(f"--{name.replace('_', '-')} does not apply to {sources[0]}. Leave it out.")
     table = datasets.concatenate_datasets([listing.table for listing in listings])
     vocabulary = listings[0].vocabulary if len(listings) == 1 else None
     pairs = PairSet(table, options, [note for listing in listings for note in listing.notes], vocabulary)
@@ -186,6 +190,8 @@ def _check_masks(pairs: PairSet) -> list[str]:
         for remarks in pool.map(lambda index: pairs[index].inspect()[1], range(len(pairs))):
             for kind, name in remarks.items():
                 found[kind].append(name)
+    if pairs.options.class_list and len(found["empty"]) == len(pairs):
+        raise CamoSpaceError(f"No mask holds the value {pairs.options.classes}, so all are empty. Check --classes.")
     if len(found["inverted"]) > (len(pairs) - len(found["empty"])) / 2:
         raise CamoSpaceError(
             f"The masks look inverted, with a white border round a dark shape: {list_some(found['inverted'])}. If the"

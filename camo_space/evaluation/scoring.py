@@ -1,10 +1,10 @@
 """Scores a pipeline, or another method's saved maps, on a set of pairs."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -17,11 +17,12 @@ from camo_space.evaluation.reports import BINARY, NAMES, SOFT, Report, ScoreRow
 from camo_space.folders import list_some, walk_files
 from camo_space.images import SUFFIXES, load_photo
 from camo_space.outlines import resize_map
-from camo_space.overlap import batches, map_ahead
+from camo_space.overlap import Progress, batches, map_ahead
 from camo_space.scenes import FeatureStore, Scene
 
-Progress = Callable[[str, int, int], None]
-"""Called with the stage, the photos done and their total."""
+if TYPE_CHECKING:
+    from camo_space.pipelines import Pipeline
+
 Record = dict[str, Any]
 
 # OVCamo's scorer reads the predicted class from the file's name: [moth]123.png.
@@ -29,7 +30,12 @@ _PREDICTED_CLASS = re.compile(r"(?<![^/])\[([^/\]]+)\]")
 
 
 def evaluate(
-    find: Any, pairs: PairSet, *, store: FeatureStore | None = None, progress: Progress | None = None, **options: Any
+    find: "Pipeline",
+    pairs: PairSet,
+    *,
+    store: FeatureStore | None = None,
+    progress: Progress | None = None,
+    **options: Any,
 ) -> Report:
     """Run the pipeline `find` on every pair. Reading and scoring overlap with the model."""
     naming = find.task == "ovcos"

@@ -27,7 +27,6 @@ def list_source(source: Source, options: DataOptions, preferred: str, token: str
     if os.path.isfile(path):  # noqa: PTH113
         return _list_file(path, options, preferred)
     if isinstance(source, str) and _HUB_ID.fullmatch(source) and not path.parent.is_dir():
-        _refuse_unused(options, source, "photos")
         return read_hub_dataset(source, options, preferred, token)
     raise CamoSpaceError(f"There is no folder {source}; expected photos with masks, or a Hub dataset as owner/name.")
 
@@ -36,17 +35,10 @@ def _pictures(files: list[Path]) -> list[Path]:
     return [file for file in files if file.suffix.lower() in SUFFIXES]
 
 
-def _refuse_unused(options: DataOptions, source: Source, *names: str) -> None:
-    for name in names:
-        if getattr(options, name) is not None:
-            raise CamoSpaceError(f"--{name.replace('_', '-')} does not apply to {source}. Leave it out.")
-
-
 def _list_file(path: Path, options: DataOptions, preferred: str) -> Listing:
     if path.suffix.lower() == ".parquet":
         return read_parquet(path.parent, [path], options, preferred)
     if path.suffix.lower() == ".json":
-        _refuse_unused(options, path, "subset", "image_column", "mask_column")
         # COCO and CVAT keep annotations/ beside the photos' folders.
         home = path.absolute().parent
         photos = options.photos or (home.parent if home.name.lower() in ("annotations", "labels") else home)
@@ -70,7 +62,6 @@ def _list_folder(root: Path, options: DataOptions, preferred: str) -> Listing:
         or (None if tables else read_annotations(root, documents, pictures, options, preferred))
     )
     if listing:
-        _refuse_unused(options, root, "subset", "image_column", "mask_column")
         return listing
     if tables:
         return read_parquet(root, tables, options, preferred)

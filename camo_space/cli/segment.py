@@ -1,0 +1,44 @@
+"""`camo-space segment`."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+import camo_space
+from camo_space.cli.shared import CALL_OPTIONS, PIPELINE_OPTIONS, Values, progress_bar, tell, with_options
+from camo_space.errors import CamoSpaceError
+
+
+@with_options(pipeline_options=PIPELINE_OPTIONS, call_options=CALL_OPTIONS)
+def segment(
+    inputs: Annotated[list[Path], typer.Argument(help="Photos, and folders to search at any depth.")],
+    *,
+    out: Annotated[Path, typer.Option(help="The folder for results.csv, the masks and the contact sheet.")],
+    overlays: Annotated[bool, typer.Option("--overlays", help="Also write each photo with its outlines.")] = False,
+    cutouts: Annotated[bool, typer.Option("--cutouts", help="Also write the objects on transparency.")] = False,
+    probabilities: Annotated[bool, typer.Option("--probabilities", help="Also write the soft maps.")] = False,
+    coco: Annotated[bool, typer.Option("--coco", help="Also write coco.json.")] = False,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the results already in --out.")] = False,
+    pipeline_options: Values,
+    call_options: Values,
+) -> None:
+    """Segment photos and folders. Run it again to resume."""
+    from camo_space.jobs import segment_folder
+    from camo_space.jobs.records import SHEET, TABLE
+    from camo_space.jobs.team import own_device
+
+    find = camo_space.pipeline(**{"device": own_device(), **pipeline_options})
+    asked = {"overlay": overlays, "cutout": cutouts, "probability": probabilities, "coco": coco}
+    extras = [extra for extra, wanted in asked.items() if wanted]
+    with progress_bar() as progress:
+        summary = segment_folder(
+            find, inputs, out, extras=extras, overwrite=overwrite, progress=progress, tell=tell, **call_options
+        )
+    if summary is None:
+        return
+    tell(f"{summary.found:,} found, {summary.empty:,} empty. See {out / TABLE} and {out / SHEET}.")
+    if summary.errors:
+        raise CamoSpaceError(
+            f"{summary.errors:,} of the files failed; {TABLE} says why. A rerun tries only those again."
+        )

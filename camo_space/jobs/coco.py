@@ -1,0 +1,45 @@
+"""A job's objects as COCO JSON."""
+
+import json
+from collections.abc import Sequence
+from typing import Any
+
+from camo_space import __version__
+from camo_space.jobs.records import Record
+
+UNNAMED = "object"
+
+
+def coco_json(records: Sequence[Record]) -> bytes:
+    """Sizes and masks are those of the upright photos. Photos with an error are left out."""
+    names = sorted({found.label or UNNAMED for record in records for found in record.objects}) or [UNNAMED]
+    categories = {name: number for number, name in enumerate(names, 1)}
+    images: list[dict[str, Any]] = []
+    annotations: list[dict[str, Any]] = []
+    for record in records:
+        if record.size is None:
+            continue
+        width, height = record.size
+        captured = {"date_captured": record.captured_at.isoformat(" ")} if record.captured_at else {}
+        images.append({"id": len(images) + 1, "file_name": record.file, "width": width, "height": height, **captured})
+        for found in record.objects:
+            left, top, right, bottom = found.box_xyxy
+            annotation = {
+                "id": len(annotations) + 1,
+                "image_id": len(images),
+                "category_id": categories[found.label or UNNAMED],
+                "segmentation": {"size": [height, width], "counts": found.runs},
+                "area": found.area,
+                "bbox": [left, top, right - left, bottom - top],
+                "iscrowd": 0,
+                "score": round(found.confidence, 4),
+            }
+            annotations.append(annotation)
+    document = {
+        "info": {"description": f"Predictions of camo-space {__version__}"},
+        "licenses": [],
+        "images": images,
+        "annotations": annotations,
+        "categories": [{"id": number, "name": name} for name, number in categories.items()],
+    }
+    return json.dumps(document).encode()

@@ -1,0 +1,50 @@
+"""results.csv, for a spreadsheet."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterable
+from typing import Any
+
+from camo_space.jobs.records import Record
+
+BOX = ("box_left", "box_top", "box_right", "box_bottom")
+COLUMNS = ("file", "status", "confidence", "label", "label_score", "label_fits", "captured_at", "objects", "area", *BOX)
+COLUMNS += ("width", "height", "mask")
+_FORMULA = re.compile(r"[\s=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+def results_table(records: Iterable[Record], extras: Collection[str]) -> bytes:
+    pictures = [kind for kind in ("overlay", "cutout", "probability") if kind in extras]
+    columns = [*COLUMNS, *pictures, "error"]
+    text = io.StringIO()
+    csv.writer(text).writerow(columns)
+    # Quotes keep a name whole where a spreadsheet splits at semicolons.
+    csv.DictWriter(text, columns, quoting=csv.QUOTE_NONNUMERIC).writerows(_row(record, pictures) for record in records)
+    # Without the byte order mark, Excel garbles every name that is not ASCII.
+    return text.getvalue().encode("utf-8-sig")
+
+
+def _inert(text: str | None, guard: str = "'") -> str | None:
+    return guard + text if text and _FORMULA.match(text) else text
+
+
+def _row(record: Record, pictures: list[str]) -> dict[str, Any]:
+    # ./ disarms a formula and leaves a path that still opens.
+    row: dict[str, Any] = {"file": _inert(record.file, "./"), "status": record.status, "error": _inert(record.error)}
+    if record.size is None or record.confidence is None:
+        return row
+    row |= {kind: record.picture(kind) for kind in ("mask", *pictures)}
+    row |= {"confidence": round(record.confidence, 4), "width": record.size[0], "height": record.size[1]}
+    row |= {"objects": len(record.objects), "area": sum(found.area for found in record.objects)}
+    row["captured_at"] = record.captured_at and record.captured_at.isoformat(" ")
+    if record.label_score is not None:
+        row |= {
+            "label": _inert(record.label),
+            "label_score": round(record.label_score, 4),
+            "label_fits": record.label_fits,
+        }
+    if record.objects:
+        lefts, tops, rights, bottoms = zip(*(found.box_xyxy for found in record.objects), strict=True)
+        row |= zip(BOX, (min(lefts), min(tops), max(rights), max(bottoms)), strict=True)
+    return row
