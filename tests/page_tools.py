@@ -1,0 +1,99 @@
+"""A real browser, and the small loopback servers that the page's tests need."""
+
+import contextlib
+import json
+import re
+import shutil
+import threading
+from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
+from urllib.parse import parse_qs, urlencode, urlsplit
+
+import pytest
+
+from camo_space import gallery
+
+PATIENCE_MS = 60_000
+
+
+@contextlib.contextmanager
+def chromium():
+    program = shutil.which("chromium") or shutil.which("chromium-browser")
+    if program is None:
+        pytest.skip("needs Chromium on PATH (Debian: apt-get install chromium)")
+    playwright = pytest.importorskip("playwright.sync_api")
+    playwright.expect.set_options(timeout=PATIENCE_MS)
+    with playwright.sync_playwright() as driver:
+        yield driver.chromium.launch(executable_path=program)
+
+
+@contextlib.contextmanager
+def visit(browser, url, **device):
+    """A new visitor's page. It fails on a script error, and on any request that would leave this machine."""
+    faults = []
+
+    def refuse(route):
+        faults.append(route.request.url)
+        route.abort()
+
+    with browser.new_context(**{"viewport": {"width": 1280, "height": 900}, **device}) as context:
+        context.set_default_timeout(PATIENCE_MS)
+        context.route(re.compile(r"^https?://(?!127\.0\.0\.1[:/])"), refuse)
+        page = context.new_page()
+        page.on("pageerror", lambda error: faults.append(error.message))
+        page.goto(url)
+        page.locator("[data-example]").first.wait_for()
+        yield page
+        assert "Traceback" not in page.inner_text("body")
+    assert not faults
+
+
+@contextlib.contextmanager
+def loopback(handler):
+    quiet = type("Quiet", (handler,), {"log_message": lambda *_: None})
+    with ThreadingHTTPServer(("127.0.0.1", 0), quiet) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+@contextlib.contextmanager
+def loopback_gallery(folder, names):
+    """The gallery's list, with addresses that lead to these files of `folder`."""
+
+    class Files(SimpleHTTPRequestHandler):
+        def __init__(self, *arguments):
+            super().__init__(*arguments, directory=folder)
+
+    with loopback(Files) as url:
+        yield [gallery.GalleryPhoto(name, f"<b>Author</b> of {name}", f"{url}/{name}") for name in names]
+
+
+def sign_in_provider(user, token):
+    """The three OpenID routes of the Hub's sign-in. It lets `user` in without asking."""
+
+    class Provider(BaseHTTPRequestHandler):
+        def do_GET(self):
+            address, home = urlsplit(self.path), f"http://{self.headers['Host']}"
+            if address.path != "/authorize":
+                return self.reply({"authorization_endpoint": f"{home}/authorize", "token_endpoint": f"{home}/token"})
+            query = parse_qs(address.query)
+            self.send_response(302)
+            self.send_header(
+                "Location", f"{query['redirect_uri'][0]}&{urlencode({'code': 1, 'state': query['state'][0]})}"
+            )
+            self.end_headers()
+
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            profile = {"name": user, "preferred_username": user, "profile": "", "picture": ""}
+            self.reply(
+                {"access_token": token, "token_type": "bearer", "expires_in": 600, "scope": "", "userinfo": profile}
+            )
+
+        def reply(self, content):
+            self.send_response(200)
+            self.send_header("Content-Type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps(content).encode())
+
+    return loopback(Provider)
