@@ -195,7 +195,7 @@ def _upright_rgb(image: Image.Image, name: str, data: bytes | None = None, reduc
     picture = image
     if image.mode.startswith(("I", "F")):
         picture = _array_image(np.asarray(image), name)
-    elif data and deep_colour and image.format in ("PNG", "TIFF") and np.asarray(image)[..., :3].max() < 64:
+    elif data and deep_colour and image.format in ("PNG", "TIFF") and _is_dark(image):
         picture = _deep_colour_image(image, data, name)
     if picture.has_transparency_data:
         layer = picture.convert("RGBA")
@@ -209,12 +209,21 @@ def _upright_rgb(image: Image.Image, name: str, data: bytes | None = None, reduc
     return picture
 
 
+def _is_dark(image: Image.Image) -> bool:
+    """No colour reaches a quarter of its range, as with 14 bits or fewer in a 16-bit file."""
+    return not np.reshape(image.histogram(), (-1, 256))[:3, 64:].any()
+
+
 def _deep_colour_image(image: Image.Image, data: bytes, name: str) -> Image.Image:
     """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black."""
     import cv2
 
     pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    return image if pixels is None else _array_image(pixels[..., [2, 1, 0, 3][: pixels.shape[2]]], name)
+    if pixels is None:
+        return image
+    order = cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
+    pixels = cv2.cvtColor(pixels, order)
+    return _array_image(pixels, name)
 
 
 def _array_image(array: np.ndarray, name: str) -> Image.Image:
@@ -244,8 +253,9 @@ def _eight_bit(values: np.ndarray, name: str) -> np.ndarray:
         white = next(2**depth - 1 for depth in BIT_DEPTHS if high < 2**depth)
     else:
         raise CamoSpaceError(f"{name} holds values from {low:g} to {high:g}; expected 0 to 1, 255 or 65535.")
-    scaled = np.multiply(values, 255 / white, dtype=np.float32)
-    return scaled.round(out=scaled).clip(0, 255, out=scaled).astype(np.uint8)
+    # In bands, since floats of a whole large photo would take a gigabyte.
+    bands = (np.multiply(band, 255 / white, dtype=np.float32) for band in np.array_split(values, 16))
+    return np.concatenate([band.round().clip(0, 255).astype(np.uint8) for band in bands])
 
 
 def _capture_time(image: Image.Image) -> datetime | None:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ Progress = Callable[[str, int, int], None]
 MAX_THREADS = 4
 
 
-def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Iterator[Result]:
+def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Generator[Result, None, None]:
     """`map` in order, on background threads that run at most `ahead` items before the consumer."""
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(min(ahead, MAX_THREADS)) as pool:

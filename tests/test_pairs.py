@@ -188,6 +188,7 @@ def test_empty_and_full_masks_are_kept(tmp_path):
         label_map(1, 2),
         label_map(255, 128),
         label_map(1, 255),
+        np.pad(MASK[:-1].astype(np.uint8), ((0, 1), (0, 0)), constant_values=255),
         label_map(1, 2).astype(np.uint16) * 1000,
         palette_mask(label_map(1, 2), [0, 0, 0, 128, 0, 0, 0, 128, 0]),
         np.tile(np.arange(60, dtype=np.uint8), (40, 1)),

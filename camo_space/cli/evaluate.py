@@ -54,7 +54,7 @@ def evaluate(
     elif unused := [*pipeline_options, *call_options, *(["cache"] if cache else [])]:
         raise CamoSpaceError(f"--{unused[0].replace('_', '-')} does not apply with --predictions. Leave one out.")
 
-    pairs = read_pairs(data, data_options, preferred_split="train" if only == "seen" else "test")
+    pairs = read_pairs(data, data_options, preferred_split="test")
     told = len(pairs.notes)
     pairs = pairs.of_classes(only) if only else pairs
     pairs = pairs.select(range(0, len(pairs), every))

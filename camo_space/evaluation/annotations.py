@@ -22,7 +22,13 @@ from camo_space.images import SUFFIXES, read_file
 # LabelMe's own labels: the first is painted over earlier shapes, and the second marks nothing.
 BACKGROUND, IGNORE = "_background_", "__ignore__"
 
-Id = Annotated[str, BeforeValidator(lambda value: f"{value:.0f}" if isinstance(value, float) else str(value))]
+
+def _as_text(value: Any) -> Any:
+    return str(value).removesuffix(".0") if isinstance(value, int | float) else value
+
+
+Id = Annotated[str, BeforeValidator(_as_text)]
+"""Tools write 1, 1.0 or "1"."""
 
 
 def _paired(numbers: list[float]) -> list[float]:
@@ -60,7 +66,7 @@ class CocoFile(BaseModel):
 
 class LabelMeShape(BaseModel):
     label: Id
-    points: list[tuple[float, float]]
+    points: list[tuple[FiniteFloat, FiniteFloat]]
     shape_type: str | None = None
     mask: str | None = None
 

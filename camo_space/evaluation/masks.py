@@ -71,9 +71,11 @@ def _refuse_label_map(image: Image.Image, levels: np.ndarray, colours: int | Non
     regions = np.count_nonzero(grey & (spread <= high / 128)) > np.count_nonzero(levels > high / 8) / 10
     values = np.asarray(image if len(image.getbands()) == 1 else image.convert("L"))
     if colours and image.format != "JPEG":
-        flat_values = values[cv2.erode((spread == 0).view(np.uint8), np.ones((3, 3), np.uint8)) > 0]
-        # A PNG made from a JPEG has flat patches of 1 and 254 too, among many other levels.
-        regions |= colours <= 8 and (len(np.unique(flat_values)) > 2 or high <= FEW_LEVELS)
+        flat = cv2.erode((spread == 0).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        # A PNG made from a JPEG has flat patches of 1 and 254 too, but among many other levels.
+        slack = 0 if colours <= 8 else 4
+        regions |= ((levels[flat] > slack) & (levels[flat] < high - slack)).any() or high <= FEW_LEVELS
+        regions |= not slack and len(np.unique(values[flat])) > 2
     if regions or grey.mean() > 0.4:
         shown = list_some([f"{value:g}" for value in np.unique(values)], 8)
         raise CamoSpaceError(

@@ -148,7 +148,7 @@ class PairSet:
         if not kept:
             raise CamoSpaceError(
                 f"None of the {len(self)} pairs is of a {group} class. Classes come from OVCamo's JSON files or"
-                " COD10K's file names; OVCamo's seen classes are its train split."
+                " COD10K's file names; for OVCamo's seen classes, pass --split train."
             )
         notes = [*self.notes, f"Kept the {len(kept)} pairs of {group} classes."]
         return dataclasses.replace(self.select(kept), notes=notes, vocabulary=vocabulary)

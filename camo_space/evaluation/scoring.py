@@ -43,6 +43,8 @@ def evaluate(
         options["labels"] = pairs.vocabulary
     resolved = find.resolve(**options)
     notes = list(pairs.notes)
+    if naming and not any(pairs.labels):
+        notes.append("Names are not scored: classes come from OVCamo's JSON files or COD10K's file names.")
     if naming and resolved.labels:
         offered = set(map(class_key, resolved.labels))
         if absent := sorted({label for label in pairs.labels if label and class_key(label) not in offered}):

@@ -5,13 +5,13 @@ import os
 import uuid
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from camo_space import __version__
 from camo_space.errors import CamoSpaceError
-from camo_space.folders import printable
+from camo_space.folders import list_some, printable
 from camo_space.images import Photo, load_photo
 from camo_space.jobs.coco import coco_json
 from camo_space.jobs.contact_sheet import contact_sheet
@@ -91,7 +91,9 @@ def segment_folder(
             items, notes = list_photos(sources, folder.root)
             claim.enter_context(folder.claimed())
             wanted = Job(settings=settings, extras=sorted(extras), run=uuid.uuid4().hex)
-            job, to_do = folder.begin(wanted, sources, items, overwrite=overwrite)
+            job, to_do, gone = folder.begin(wanted, sources, items, overwrite=overwrite)
+            if gone:
+                notes.append(f"Dropped the results of photos that are gone or renamed: {list_some(gone)}.")
             for note in notes:
                 tell(note)
             if reused := len(items) - len(to_do):
@@ -116,10 +118,12 @@ def segment_folder(
             written = map_ahead(
                 lambda done: _write(folder, job, *done), _segment(find, share, options), find.runtime.batch
             )
-            for count, record in enumerate(written, 1):
-                if record.error:
-                    tell(f"{record.file}: {record.error}")
-                show(stage, count, len(share))
+            # Closing waits for the writers, so that none is still at work when the table is made.
+            with closing(written):
+                for count, record in enumerate(written, 1):
+                    if record.error:
+                        tell(f"{record.file}: {record.error}")
+                    show(stage, count, len(share))
 
         team.gather(prepare)
         try:

@@ -65,8 +65,10 @@ class JobFolder:
         except (FileNotFoundError, ValidationError):
             return None
 
-    def begin(self, job: Job, inputs: Sequence[Path], items: list[Item], *, overwrite: bool) -> tuple[Job, list[Item]]:
-        """Drop every result that no longer holds. Gives the job as stored, and the photos still to do."""
+    def begin(
+        self, job: Job, inputs: Sequence[Path], items: list[Item], *, overwrite: bool
+    ) -> tuple[Job, list[Item], list[str]]:
+        """Drop every result that no longer holds. Gives the stored job, the photos to do, and those now gone."""
         records = {record.stem: record for record in self.records()}
         earlier = None if overwrite else self.read_job()
         if not overwrite and any(record.status != "error" for record in records.values()):
@@ -87,7 +89,7 @@ class JobFolder:
             for path in self._records.iterdir():
                 path.unlink()
         self.write(self._job, job.model_dump_json(indent=2).encode())
-        return job, to_do
+        return job, to_do, sorted(records[stem].file for stem in records.keys() - {item.stem for item in items})
 
     def records(self) -> Iterator[Record]:
         for path in self._records.glob("*.json"):
