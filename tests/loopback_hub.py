@@ -21,10 +21,11 @@ from urllib.parse import parse_qs, unquote, urlencode, urlsplit
 
 import datasets
 import pytest
-from huggingface_hub import constants, hf_api
+from huggingface_hub import constants, hf_api, snapshot_download
 from huggingface_hub.repocard import RepoCard
 
 from camo_space.backbones import weights
+from camo_space.backbones.catalog import name_backbone
 
 ORGANISATIONS = {"alice": ["lab"], "bob": []}
 PAID = {"alice", "lab"}
@@ -393,9 +394,13 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def hub(tmp_path_factory, monkeypatch):
     """An empty Hub, an empty cache and no token, for this process and for those that it starts."""
-    # In this process, backbones still come from where they did.
     usual = {"cache_dir": constants.HF_HUB_CACHE, "endpoint": constants.ENDPOINT, "token": False}
-    monkeypatch.setattr(weights, "snapshot_download", functools.partial(weights.snapshot_download, **usual))
+
+    def download_backbone(repo, **options):
+        """In this process, the pinned backbones still come from where they did; any other, from loopback."""
+        return snapshot_download(repo, **(usual if name_backbone(repo).revision else {}), **options)
+
+    monkeypatch.setattr(weights, "snapshot_download", download_backbone)
 
     hub = LoopbackHub(tmp_path_factory.mktemp("hf-home"), monkeypatch)
     for name in [name for name in os.environ if re.match("HF_.*(TOKEN|OFFLINE|PROFILE)|HUGGING_FACE_HUB_TOKEN", name)]:

@@ -126,6 +126,20 @@ def test_a_build_checks_its_options_before_it_reads_any_data(hub, tmp_path, caps
     assert not list(tmp_path.iterdir())
 
 
+def test_build_from_annotations_takes_the_chosen_classes(photo_path, tmp_path):
+    (labelled := tmp_path / "labelled").mkdir()
+    shutil.copy(photo_path, labelled / "a.jpg")
+    shapes = [
+        {"label": "moth", "shape_type": "rectangle", "points": [[0, 0], [128, 384]]},
+        {"label": "bark", "shape_type": "rectangle", "points": [[256, 0], [512, 384]]},
+    ]
+    drawing = {"imagePath": "a.jpg", "imageWidth": 512, "imageHeight": 384, "shapes": shapes}
+    (labelled / "a.json").write_text(json.dumps(drawing))
+    assert db("build", labelled, "--classes", "moth", "--recipe", "paper", "--out", tmp_path / "out") == 0
+    tensors = Database.load(tmp_path / "out").tensors
+    assert np.average(tensors["masks"], weights=tensors["counts"]) == pytest.approx(0.25, abs=0.02)
+
+
 def test_no_command_overwrites_a_database(built, capsys):
     before = contents(built)
     for command in (["build", "data"], ["add", built, "data"], ["merge", built, "cod"], ["export", built]):
@@ -141,10 +155,12 @@ def test_add_writes_a_larger_database_without_the_old_scores(built, two_pairs, t
     assert "held-out" not in (tmp_path / "grown" / "README.md").read_text()
 
 
-def test_a_merge_with_a_bundled_database_keeps_its_terms(hub, built, tmp_path, capsys):
-    assert db("merge", built, "cod", "--out", tmp_path / "joint") == 0
+def test_a_merge_drops_the_scores_and_keeps_the_terms(hub, built, two_pairs, tmp_path, capsys):
+    assert db("build", two_pairs, "--out", tmp_path / "research", "--license", RESEARCH_LICENSE) == 0
+    assert "too few distinct pairs" in capsys.readouterr().err
+    assert db("merge", built, tmp_path / "research", "--out", tmp_path / "joint") == 0
     joint = Database.load(tmp_path / "joint").manifest
-    assert (joint.pairs, joint.scores) == (6 + Database.load("cod").manifest.pairs, [])
+    assert (joint.pairs, joint.scores) == (8, [])
     hub.sign_in("alice")
     assert db("push", tmp_path / "joint", "alice/joint", "--license", "mit") == 1
     assert RESEARCH_LICENSE in capsys.readouterr().err

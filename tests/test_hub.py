@@ -7,11 +7,12 @@ import pytest
 from huggingface_hub import ModelCard, constants
 
 from camo_space import CamoSpaceError
+from camo_space.backbones.catalog import Backbone
 from camo_space.hub import layout
 from camo_space.hub.artifacts import load_artifact
 from camo_space.hub.ids import HubId
 from camo_space.hub.listing import list_databases
-from camo_space.hub.manifests import Manifest
+from camo_space.hub.manifests import Manifest, PromptDesign
 from camo_space.hub.push import check_can_push, push_artifact, push_files
 from tests.tiny_artifacts import contents, save_tiny, value_of
 
@@ -180,6 +181,13 @@ def test_a_push_is_one_commit_of_the_artifact_alone(hub, first, second):
     assert push_artifact(first, REPO, license="cc-by-4.0") == pin
     push_artifact(second, REPO, license="cc-by-4.0")
     assert (pull(), pull(pin)) == (2, 1)
+
+
+def test_an_artifact_of_a_local_backbone_is_not_pushed(hub, tmp_path):
+    local = save_tiny(tmp_path / "local", design=PromptDesign(clip=Backbone(repo=str(tmp_path)), depth=1))
+    with pytest.raises(CamoSpaceError, match="which no one else has"):
+        push_artifact(local, REPO, license="mit", token=hub.token("alice"))
+    assert not hub.repos
 
 
 def test_a_visitor_pushes_as_themselves_or_not_at_all(hub, first):

@@ -1,7 +1,7 @@
 """An artifact's card, filled from its manifest, and the same facts as plain text."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import jinja2
 import yaml
@@ -28,8 +28,8 @@ def one_line(text: object) -> str:
     return " ".join("".join(char if char.isprintable() else " " for char in str(text)).split())
 
 
-def front_matter(metadata: dict[str, object]) -> str:
-    return f"---\n{yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True, width=1000)}---\n"
+def front_matter(metadata: Mapping[str, object]) -> str:
+    return f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True, width=1000)}---\n"
 
 
 def render_card(manifest: Manifest, repo_id: str | None = None, tags: Sequence[str] = ()) -> str:

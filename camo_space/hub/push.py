@@ -1,12 +1,14 @@
 """Pushing an artifact to the Hub."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 from huggingface_hub import ModelCard
 
+from camo_space.backbones.catalog import Backbone
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.accounts import writer
-from camo_space.hub.artifacts import Source, artifact_files, load_artifact
+from camo_space.hub.artifacts import Artifact, Source, artifact_files, load_artifact
 from camo_space.hub.cards import LIBRARY, front_matter, kind_tag, render_card
 from camo_space.hub.export import index_files
 from camo_space.hub.failures import hub_failures
@@ -44,6 +46,7 @@ def push_artifact(
 def repo_files(source: Source, repo_id: str, *, license: str | None, tags: Sequence[str] = ()) -> dict[str, bytes]:
     """All that a push sends. It is made anew from the checked artifact, so nothing else in its folder can leave."""
     artifact = load_artifact(source, Manifest)
+    _check_backbones_are_public(artifact)
     manifest = artifact.manifest.model_copy(update={"license": choose_license(license, artifact.manifest.license)})
     files = artifact_files(manifest, artifact.tensors) | {CARD_FILE: render_card(manifest, repo_id, tags).encode()}
     if isinstance(manifest, DatabaseManifest):
@@ -60,10 +63,19 @@ def push_files(destination: Destination, files: dict[str, bytes]) -> HubId:
     return HubId(destination.repo_id, destination.commit(files, "Push the artifact with camo-space"))
 
 
+def _check_backbones_are_public(artifact: Artifact[Manifest]) -> None:
+    for _, part in getattr(artifact.manifest, "design", ()):
+        if isinstance(part, Backbone) and part.revision is None and Path(part.repo).exists():
+            raise CamoSpaceError(
+                f"{artifact.source} was trained on the backbone in the folder {part.repo}, which no one else has. "
+                "Upload that backbone, and write its Hub id in the artifact's config.json."
+            )
+
+
 def _check_license_is_known(license: str) -> None:
     try:
         with hub_failures("check the licence"):
-            ModelCard(front_matter({**license_metadata(license)})).validate()
+            ModelCard(front_matter(license_metadata(license))).validate()
     except ValueError as error:
         raise CamoSpaceError(
             f"The Hub does not know the licence {license}. Give one of its ids, such as cc-by-4.0, cc-by-nc-4.0 or "
