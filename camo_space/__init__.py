@@ -1,6 +1,29 @@
 """Find camouflaged objects in photos, outline them and name them from any vocabulary."""
 
+import importlib
+from typing import TYPE_CHECKING, Any
+
 from camo_space.errors import CamoSpaceError
 
+if TYPE_CHECKING:
+    from camo_space.pipelines import Pipeline, pipeline
+    from camo_space.results import FoundObject, Segmentation
+    from camo_space.scenes import Scene
+
 __version__ = "0.1.0"
-__all__ = ["CamoSpaceError"]
+__all__ = ["CamoSpaceError", "FoundObject", "Pipeline", "Scene", "Segmentation", "pipeline"]
+
+# Imported on first use, so that `camo-space --help` does not wait for torch.
+_HOMES = {
+    "FoundObject": "results",
+    "Pipeline": "pipelines",
+    "Scene": "scenes",
+    "Segmentation": "results",
+    "pipeline": "pipelines",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

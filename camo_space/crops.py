@@ -1,5 +1,7 @@
 """Crops chosen by a mask: around the object, or clear of it."""
 
+import math
+
 import numpy as np
 
 from camo_space.scenes import Box
@@ -29,6 +31,12 @@ def square_around(box: Box, size: tuple[int, int], scale: float, least: float = 
     left, top, right, bottom = box
     side = max(scale * max((right - left) * size[0], (bottom - top) * size[1]), least * max(size))
     return box_around((left + right) / 2, (top + bottom) / 2, side / size[0], side / size[1])
+
+
+def snapped(box: Box, steps: int) -> Box:
+    """Grown to whole steps of the photo's sides, so that a slightly different box reuses a cached pass."""
+    left, top, right, bottom = (edge * steps for edge in box)
+    return (math.floor(left) / steps, math.floor(top) / steps, math.ceil(right) / steps, math.ceil(bottom) / steps)
 
 
 def empty_crop(mask: np.ndarray, least_side: int = EMPTY_CROP_SIDE) -> Box | None:

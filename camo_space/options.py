@@ -114,7 +114,9 @@ def _read_clicks(value: Any) -> tuple[Click, ...]:
     except (TypeError, ValueError):
         valid = False
     if not valid:
-        raise CamoSpaceError(f"points is {value!r:.80}; expected a list such as [(410, 220, True)]: x, y, on the object.")
+        raise CamoSpaceError(
+            f"points is {value!r:.80}; expected a list such as [(410, 220, True)]: x, y, on the object."
+        )
     if len(clicks) > MAX_CLICKS:
         raise CamoSpaceError(f"{len(clicks)} points came; the limit is {MAX_CLICKS}.")
     return tuple((float(x), float(y), bool(on_object)) for x, y, on_object in clicks)

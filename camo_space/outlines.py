@@ -78,7 +78,9 @@ def _territories(mask: np.ndarray) -> np.ndarray:
     # Only a group with a 2 x 2 core is sure to keep a pixel at every enlargement.
     solid = np.bincount(groups[cv2.erode(cells, np.ones((2, 2), np.uint8)) > 0], minlength=count) > 0
     areas[~solid] = 0
-    kept = [group for group in np.argsort(-areas, kind="stable")[:MAX_OBJECTS] if areas[group] > LEAST_SHARE * areas.max()]
+    kept = [
+        group for group in np.argsort(-areas, kind="stable")[:MAX_OBJECTS] if areas[group] > LEAST_SHARE * areas.max()
+    ]
     if len(kept) < 2:
         return np.full(mask.shape, len(kept), np.uint8)
     distances = [cv2.distanceTransform((groups != group).view(np.uint8), cv2.DIST_L2, 3) for group in kept]

@@ -28,7 +28,9 @@ class View:
     crop: Box = WHOLE
     flip: bool = False
 
-    def render(self, image: Image.Image, size: int, resample: Image.Resampling = Image.Resampling.BICUBIC) -> np.ndarray:
+    def render(
+        self, image: Image.Image, size: int, resample: Image.Resampling = Image.Resampling.BICUBIC
+    ) -> np.ndarray:
         left, top, right, bottom = self.crop
         box = (left * image.width, top * image.height, right * image.width, bottom * image.height)
         pixels = np.asarray(image.resize((size, size), resample, box))

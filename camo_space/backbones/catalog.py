@@ -21,6 +21,8 @@ SAM_TINY = Backbone(repo="facebook/sam2.1-hiera-tiny", revision="de431c4043854a7
 SAM_LARGE = Backbone(repo="facebook/sam2.1-hiera-large", revision="665f8e2ad61cf5f53d65644ff27c8ee525124610")
 SIGLIP = Backbone(repo="timm/ViT-B-16-SigLIP2", revision="eee10eff6dd8cabae2d7f379d4e8cfcd352030aa")
 
+KNOWN = (DINO_SMALL, DINO_BASE, SAM_TINY, SAM_LARGE, SIGLIP)
+
 DINO_WIDTHS = {DINO_SMALL: 384, DINO_BASE: 768}
 DINO_PATCH = 14
 
@@ -30,6 +32,6 @@ BACKBONE_FILES = ["*.json", "*.safetensors", "*.txt"]
 
 def name_backbone(name: str) -> Backbone:
     """Read `repo[@revision]` or a folder; one of ours gets its pinned revision."""
-    pinned = {backbone.repo: backbone for backbone in (DINO_SMALL, DINO_BASE, SAM_TINY, SAM_LARGE, SIGLIP)}
+    pinned = {backbone.repo: backbone for backbone in KNOWN}
     repo, _, revision = name.partition("@")
     return pinned.get(name) or Backbone(repo=repo, revision=revision or None)

@@ -1,6 +1,5 @@
 """A torch module exported to ONNX with int8 weights, prepared once and kept in the user's cache."""
 
-import functools
 import hashlib
 import logging
 import os

@@ -26,20 +26,20 @@ class ImageFeatures(nn.Module):
         self.model = model
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        fine, middle, coarse = self.model.vision_encoder(pixels).fpn_hidden_states
-        decoder = self.model.mask_decoder
-        return decoder.conv_s0(fine), decoder.conv_s1(middle), coarse + self.model.no_memory_embedding.view(1, -1, 1, 1)
+        return decoder_inputs(self.model, self.model.vision_encoder(pixels).fpn_hidden_states)
 
 
-def fresh_sam(backbone: Backbone) -> Any:
-    from transformers import Sam2Model
-
-    return load_pretrained(Sam2Model, backbone)
+def decoder_inputs(model: Any, pyramid: Sequence[torch.Tensor]) -> tuple[torch.Tensor, ...]:
+    fine, middle, coarse = pyramid
+    decoder = model.mask_decoder
+    return decoder.conv_s0(fine), decoder.conv_s1(middle), coarse + model.no_memory_embedding.view(1, -1, 1, 1)
 
 
 @shared
 def load_sam(backbone: Backbone, device: str) -> Any:
-    return fresh_sam(backbone).to(device)
+    from transformers import Sam2Model
+
+    return load_pretrained(Sam2Model, backbone).to(device)
 
 
 def sam_encoder(backbone: Backbone, size: int, runtime: Runtime) -> ImageEncoder:

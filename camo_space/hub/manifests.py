@@ -105,13 +105,17 @@ class PromptDesign(Record):
     """How many blocks of each tower take prompts."""
     first_block: int = Field(default=0, ge=0, le=47)
     """The first of them. Earlier blocks stay as they are, so their output can be cached."""
+    pool_bias: bool = False
+    """Whether the mask also biases the attention pool, in towers that have one."""
+    templates: list[Text] = Field(default=["a photo of a {}."], min_length=1, max_length=12)
+    """Averaged into each name's frozen embedding."""
 
 
 class PromptsManifest(Manifest):
     kind: Literal["prompts"] = "prompts"
     design: PromptDesign
     seen_classes: list[Text] = Field(max_length=1000)
-    vocabulary: list[Text] = Field(max_length=1000)
-    """The names whose embeddings are stored."""
+    vocabulary: list[Text] = Field(min_length=1, max_length=1000)
+    """The names whose embeddings are stored. A user's names fit when they do about as well as the best of these."""
     trained_parts: list[Text] = Field(max_length=20)
     training: dict[Text, Text | int | float | bool] = Field(default={}, max_length=30)

@@ -1,0 +1,1 @@
+"""Times every feature through the library, the command and the page."""

@@ -1,0 +1,52 @@
+"""Fitting the curve that turns a method's evidence into `confidence`."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from scipy.optimize import minimize
+
+from camo_space.crops import EMPTY_CROP_SIDE, empty_crop, holding_crop
+from camo_space.hub.manifests import Calibration
+from camo_space.scenes import PLAIN, Scene, View
+
+# With fewer crops than this the default curve is the better guess.
+LEAST_NEGATIVES = 5
+# Keeps the slope finite when the two sides do not overlap.
+SHRINKAGE = 0.5
+# An animal reported as an empty frame is lost; an empty frame reported as an animal costs a glance.
+MISS_COST = 3.0
+
+
+def evidence_sample(
+    pairs: Iterable[tuple[Scene, np.ndarray]], evidence: Callable[[Scene, View], float]
+) -> tuple[list[float], list[float]]:
+    """Evidence with and without an object.
+
+    Object-free crops stand in for empty photos. Each comes with a crop of the same size that holds the object,
+    so that being a crop is no sign of being empty.
+    """
+    positives, negatives = [], []
+    for scene, mask in pairs:
+        (positives if mask.any() else negatives).append(evidence(scene, PLAIN))
+        if crop := empty_crop(mask, min(EMPTY_CROP_SIDE, min(mask.shape) // 2)):
+            negatives.append(evidence(scene, View(crop)))
+            positives.append(evidence(scene, View(holding_crop(mask, crop))))
+    return positives, negatives
+
+
+def fit_calibration(positives: Sequence[float], negatives: Sequence[float], default: Calibration) -> Calibration:
+    """Logistic regression with the two sides weighted equally, a missed object counting `MISS_COST` times."""
+    if len(negatives) < LEAST_NEGATIVES or not positives:
+        return default
+    present, absent = np.array(positives), np.array(negatives)
+    both = np.concatenate([present, absent])
+
+    def loss(curve: np.ndarray) -> float:
+        midpoint, slope = curve
+        missed = np.logaddexp(0, -slope * (present - midpoint)).mean()
+        invented = np.logaddexp(0, slope * (absent - midpoint)).mean()
+        return MISS_COST * missed + invented + SHRINKAGE * (slope * both.std()) ** 2 / len(both)
+
+    bounds = [(both.min(), both.max()), (default.slope / 10, default.slope * 10)]
+    midpoint, slope = minimize(loss, [np.median(both), default.slope], bounds=bounds).x
+    return Calibration(midpoint=midpoint, slope=slope, positives=len(positives), negatives=len(negatives))

@@ -1,0 +1,32 @@
+"""camo-space bench"""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from camo_space.cli.shared import Device
+
+
+def bench(
+    photos: Annotated[
+        Path | None,
+        typer.Option(help="A folder of photos to time. Default: generated scenes.", exists=True, file_okay=False),
+    ] = None,
+    only: Annotated[str, typer.Option(help="Groups to run, split by commas, such as paper,cos. Default: all.")] = "",
+    device: Device = None,
+    json_file: Annotated[Path | None, typer.Option("--json", help="Also write the rows to this file.")] = None,
+) -> None:
+    """Time every feature, beside RAG-SEG's paper preset. All groups take about ten minutes on two cores."""
+    from camo_space.benchmark.runner import run_benchmark
+
+    line, rows = "{:<17} {:<29} {:>9} {:>5} {:>8} {:>8}".format, []
+    print(line("group", "what", "median s", "runs", "x paper", "peak MB"), flush=True)
+    for row in run_benchmark(only.replace(",", " ").split(), photos, device):
+        ratio = f"{row.times_paper:.1f}" if row.times_paper else ""
+        print(line(row.group, row.what, f"{row.seconds:.3f}", row.runs, ratio, row.peak_megabytes), flush=True)
+        rows.append(dataclasses.asdict(row))
+        if json_file:
+            json_file.write_text(json.dumps(rows, indent=2), encoding="utf-8")

@@ -1,0 +1,1 @@
+"""COCUS: CLIP's embeddings guide an adapted SAM, and the mask then guides CLIP's naming."""

@@ -1,0 +1,113 @@
+"""Deep text prompts, the visual prompts made from them, and the alpha channel (section 3.3).
+
+Blocks before `first_block` are the frozen stem, whose output can be cached; the rest are the head.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+from torch.nn.functional import adaptive_avg_pool2d, normalize
+
+from camo_space.backbones.clip import Clip, load_text_tower
+from camo_space.backbones.runtime import ImageEncoder, Runtime
+from camo_space.hub.manifests import PromptDesign
+
+PROMPTED_SENTENCE = "a photo of a {}."
+# The words "a photo of a", whose slots the prompts take over.
+CONTEXT_TOKENS = 4
+# Under the pool bias, a background patch keeps this share of its attention.
+BACKGROUND_ATTENTION = 0.05
+
+
+class VisionStem(nn.Module):
+    def __init__(self, clip: Clip, blocks: int) -> None:
+        super().__init__()
+        self.vision, self.depth = clip.vision, blocks
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor]:
+        tokens = self.vision.embed(pixels)
+        if self.depth:
+            tokens = self.vision.blocks[0](self.vision.first_norm(tokens))
+        for index in range(1, self.depth):
+            tokens = self.vision.blocks[index](tokens)
+        return (tokens,)
+
+
+@dataclass(frozen=True)
+class TextStem:
+    """Names after the frozen blocks, with their frozen template embeddings."""
+
+    ids: torch.Tensor
+    tokens: torch.Tensor
+    frozen: torch.Tensor
+
+
+class PromptLearner(nn.Module):
+    """Holds only what is trained. With depth 0 and no mask it is the stock model."""
+
+    def __init__(self, design: PromptDesign, clip: Clip) -> None:
+        super().__init__()
+        self.design, self.clip, vision = design, clip, clip.vision
+        self.text_prompts = nn.Parameter(0.02 * torch.randn(design.depth, CONTEXT_TOKENS, clip.text_width))
+        self.injectors = nn.ModuleList(nn.Linear(clip.text_width, vision.width) for _ in range(design.depth))
+        self.alpha = nn.Conv2d(1, vision.width, vision.patch, vision.patch, bias=False)
+        nn.init.zeros_(self.alpha.weight)
+        self.pool_gain = nn.Parameter(torch.ones(())) if design.pool_bias else None
+
+    def stem_encoder(self, runtime: Runtime) -> ImageEncoder:
+        clip, blocks = self.clip, self.design.first_block
+        name = f"{self.design.clip}/{blocks} blocks"
+        return ImageEncoder(name, clip.vision.size, runtime, lambda: VisionStem(clip, blocks).eval(), clip.statistics)
+
+    def encode_image(self, stem: torch.Tensor, alpha: torch.Tensor | None = None) -> torch.Tensor:
+        """Unit embeddings from the stem's tokens. `alpha` is B x size x size in 0..1; None means all ones."""
+        vision, first, count, bias = self.clip.vision, self.design.first_block, stem.shape[1], None
+        tokens = stem
+        if alpha is not None:
+            # Fed alpha - 1, so that the all-one mask changes nothing.
+            shift = self.alpha(alpha[:, None] - 1).flatten(2).transpose(1, 2)
+            tokens = tokens + nn.functional.pad(shift, (0, 0, vision.prefix_tokens, 0))
+            if self.pool_gain is not None:
+                cover = adaptive_avg_pool2d(alpha, vision.size // vision.patch).flatten(1)
+                bias = self.pool_gain * torch.log(BACKGROUND_ATTENTION + (1 - BACKGROUND_ATTENTION) * cover)
+        for index in range(first, len(vision.blocks)):
+            if index - first < self.design.depth:
+                prompts = self.injectors[index - first](self.text_prompts[index - first])
+                tokens = torch.cat([tokens[:, :count], prompts.to(tokens.dtype).expand(len(tokens), -1, -1)], dim=1)
+            tokens = vision.blocks[index](vision.first_norm(tokens) if index == 0 else tokens)
+        return normalize(vision.read_out(tokens[:, :count], bias), dim=-1)
+
+    @torch.no_grad()
+    def text_stem(self, names: Sequence[str]) -> TextStem:
+        stems = {}
+        for template in dict.fromkeys([PROMPTED_SENTENCE, *self.design.templates]):
+            tower = load_text_tower(self.clip)
+            ids, tokens = tower.embed([template.replace("{}", name) for name in names])
+            for index in range(self.design.first_block):
+                tokens = tower.run(index, tokens)
+            stems[template] = ids, tokens
+        stock = [self._text_head(*stems[template], depth=0) for template in self.design.templates]
+        return TextStem(*stems[PROMPTED_SENTENCE], normalize(torch.stack(stock).mean(dim=0), dim=-1))
+
+    def encode_text(self, stem: TextStem) -> torch.Tensor:
+        """The mean of each name's prompted and frozen embeddings. The frozen one keeps unseen names in place."""
+        return (self._text_head(stem.ids, stem.tokens, self.design.depth) + stem.frozen) / 2
+
+    @torch.no_grad()
+    def start_from(self, stem: TextStem) -> None:
+        """Set each prompt to what its slots hold on average, so that training starts near the stock model."""
+        tower, tokens = load_text_tower(self.clip), stem.tokens
+        for depth in range(self.design.depth):
+            self.text_prompts[depth] = tokens[:, tower.first_word : tower.first_word + CONTEXT_TOKENS].mean(dim=0)
+            tokens = tower.run(self.design.first_block + depth, tokens)
+
+    def _text_head(self, ids: torch.Tensor, tokens: torch.Tensor, depth: int) -> torch.Tensor:
+        tower, first = load_text_tower(self.clip), self.design.first_block
+        for index in range(first, len(tower.blocks)):
+            if index - first < depth:
+                tokens = tokens.clone()
+                tokens[:, tower.first_word : tower.first_word + CONTEXT_TOKENS] = self.text_prompts[index - first]
+            tokens = tower.run(index, tokens)
+        return normalize(tower.read_out(ids, tokens), dim=-1)

@@ -1,0 +1,50 @@
+"""The three tasks. Each encodes a scene, then decodes it."""
+
+from camo_space.errors import CamoSpaceError
+from camo_space.hub.artifacts import Source
+from camo_space.options import PRESETS, TASKS
+from camo_space.pipelines.base import Pipeline
+from camo_space.pipelines.ragseg import RagSegPipeline
+from camo_space.ragseg.database import Database
+
+__all__ = ["Pipeline", "pipeline"]
+
+_ARTIFACTS_OF = {"rag-seg": ("database",), "cos": ("model",), "ovcos": ("model", "prompts")}
+
+
+def pipeline(
+    task: str | None = None,
+    *,
+    preset: str = "fast",
+    database: Source | Database | None = None,
+    model: Source | None = None,
+    prompts: Source | None = None,
+    device: str | None = None,
+) -> Pipeline:
+    """Make a callable that segments photos. Backbones load, and download, on its first call.
+
+    Args:
+        task: "cos" (the default), "ovcos" to name the objects too, or "rag-seg" (the default with a `database`).
+        preset: "fast", "accurate", or for rag-seg "paper".
+        database, model, prompts: a bundled name, a folder, or `owner/repo[@revision]` on the Hub.
+        device: "cpu", "cuda", "cuda:N" or "mps". By default, the best one present.
+    """
+    if task is None:
+        task = "cos" if database is None else "rag-seg"
+    for name, value, choices in (("task", task, TASKS), ("preset", preset, PRESETS)):
+        if value not in choices:
+            raise CamoSpaceError(f"The {name} is {value!r}; expected one of: {', '.join(choices)}.")
+    for name, source in (("database", database), ("model", model), ("prompts", prompts)):
+        if source is not None and name not in _ARTIFACTS_OF[task]:
+            takers = " or ".join(other for other, names in _ARTIFACTS_OF.items() if name in names)
+            raise CamoSpaceError(f"{name} does not apply to the task {task}. Leave it out, or use {takers}.")
+    if task == "rag-seg":
+        return RagSegPipeline(preset, database, device)
+    if preset == "paper":
+        raise CamoSpaceError(
+            f"For {task}, 'paper' is a training recipe, and no such weights are bundled. "
+            "Use the preset fast or accurate, and pass weights trained that way as the model."
+        )
+    from camo_space.pipelines.cocus import CosPipeline, OvcosPipeline
+
+    return CosPipeline(preset, model, device) if task == "cos" else OvcosPipeline(preset, model, prompts, device)

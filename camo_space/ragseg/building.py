@@ -1,0 +1,107 @@
+"""From photos' patches to a database's tensors, in memory that does not grow with the number of photos."""
+
+import itertools
+from collections.abc import Callable, Sequence
+
+import numpy as np
+import torch
+from torch.nn.functional import normalize
+
+from camo_space.ragseg.clustering import groups_by_side, kmeans_groups
+from camo_space.ragseg.database import Prototypes
+from camo_space.ragseg.retrieval import basis
+
+SIZES = (128, 256, 512, 1024, 2048, 4096)
+DEFAULT_SIZE = 2048
+FINE_SIZE = 8192
+# A pool past this many prototypes is clustered down to a third of it.
+POOL_LIMIT = 49152
+# Patches are summarised within bands of foreground share, so that an object's rim keeps prototypes of its own.
+# Each entry is a band's upper bound, and the most prototypes that one view adds to it.
+BANDS = ((0.05, 32), (0.5, 8), (0.95, 8), (1.0, 16))
+# As a share of the Gram matrix's mean diagonal.
+RIDGE = 1e-3
+
+# Section 4.2 of the paper.
+PAPER_SIZE = 4096
+PAPER_ITERATIONS = 200
+# FAISS clusters at most 256 points for each centroid, so keeping more would gain nothing.
+PAPER_PATCHES = 256 * PAPER_SIZE
+
+
+def patches_of(features: np.ndarray, coverage: np.ndarray, *, unit_length: bool) -> Prototypes:
+    vectors = torch.from_numpy(features).float()
+    masks = torch.tensor(coverage).flatten().clamp(0, 1)
+    return Prototypes(normalize(vectors, dim=1) if unit_length else vectors, masks, torch.ones(len(masks)))
+
+
+def summarise(patches: Prototypes) -> Prototypes:
+    """A few dozen prototypes that stand for one view's patches."""
+    bands = torch.bucketize(patches.masks, torch.tensor([bound for bound, _ in BANDS]))
+    members = [(patches[bands == band], size) for band, (_, size) in enumerate(BANDS)]
+    return Prototypes.join(
+        [part.grouped(kmeans_groups(part.vectors, size, spherical=True)) for part, size in members if len(part)]
+    )
+
+
+def reduce(prototypes: Prototypes, size: int) -> Prototypes:
+    return prototypes if len(prototypes) <= size else prototypes.grouped(groups_by_side(prototypes, size))
+
+
+class Pool:
+    """Collects views' summaries, and clusters them down whenever they pass a bound."""
+
+    def __init__(self) -> None:
+        self._parts: list[Prototypes] = []
+        self._size = 0
+
+    def add(self, prototypes: Prototypes) -> None:
+        self._parts.append(prototypes)
+        self._size += len(prototypes)
+        if self._size > POOL_LIMIT:
+            self._parts = [Prototypes.join(self._parts)]
+            self._parts = [reduce(self._parts[0], POOL_LIMIT // 3)]
+            self._size = len(self._parts[0])
+
+    def fine(self) -> Prototypes:
+        self._parts = [reduce(Prototypes.join(self._parts), FINE_SIZE)]
+        self._size = len(self._parts[0])
+        return self._parts[0]
+
+
+def paper_prototypes(patches: Prototypes) -> Prototypes:
+    """Plain k-means over all patches; a centroid's mask is its members' mean (section 3.3.2)."""
+    return patches.grouped(kmeans_groups(patches.vectors, PAPER_SIZE, spherical=False, iterations=PAPER_ITERATIONS))
+
+
+def fit_values(fine: Prototypes, level: Prototypes) -> torch.Tensor:
+    """Ridge regression from the retrieval basis to the fine prototypes' masks, weighted by their counts."""
+    columns = len(level) + fine.vectors.shape[1] + 1
+    gram, moments = torch.zeros(columns, columns), torch.zeros(columns)
+    for rows in torch.arange(len(fine)).split(2048):
+        weights = (fine.counts[rows] / fine.counts.mean()).sqrt()
+        # A mean of unit vectors is left short: it is then as close to a prototype as its patches are on average.
+        vectors = fine.vectors[rows] / fine.vectors[rows].norm(dim=1, keepdim=True).clamp(min=1)
+        design = basis(vectors, level).mul_(weights[:, None])
+        gram.addmm_(design.T, design)
+        moments.addmv_(design.T, fine.masks[rows] * weights)
+    gram.diagonal().add_(RIDGE * gram.diagonal().mean())
+    return torch.linalg.solve(gram, moments)
+
+
+def sizes_for(count: int) -> list[int]:
+    """The values of K that this many fine prototypes support."""
+    return sorted({min(size, count) for size in SIZES})
+
+
+def tensors_of(fine: Prototypes, sizes: Sequence[int], on_size: Callable[[int], None]) -> dict[str, np.ndarray]:
+    """Everything that a database stores. `on_size` hears how many sizes are done."""
+    # Fit to the vectors as they are stored, so that a saved database answers exactly as this one.
+    fine = Prototypes(fine.vectors.half().float(), fine.masks, fine.counts)
+    tensors = {"vectors": fine.vectors.half(), "masks": fine.masks, "counts": fine.counts}
+    for done, size in zip(itertools.count(), sizes):
+        on_size(done)
+        groups = groups_by_side(fine, size)
+        tensors |= {f"groups/{size}": groups.int(), f"values/{size}": fit_values(fine, fine.grouped(groups))}
+    on_size(len(sizes))
+    return {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}

@@ -1,0 +1,206 @@
+import pickle
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from camo_space import CamoSpaceError, pipeline
+from camo_space.backbones.runtime import ImageEncoder
+from camo_space.evaluation import evaluate, load_pairs
+from camo_space.synthetic import generate_scene
+
+
+def iou(mask, truth):
+    return (mask & truth).sum() / (mask | truth).sum()
+
+
+@pytest.fixture(scope="module")
+def finds():
+    return {task: pipeline(task) for task in ("cos", "rag-seg", "ovcos")}
+
+
+@pytest.fixture(scope="module")
+def known(finds):
+    """A scene that every task has encoded, and its true mask."""
+    photo, truth = generate_scene(1)
+    scene = finds["ovcos"].encode(photo)
+    finds["rag-seg"].encode(scene)
+    return scene, truth
+
+
+@pytest.fixture
+def passes(monkeypatch):
+    """The name of each encoder that runs."""
+    names, encode = [], ImageEncoder.__call__
+    monkeypatch.setattr(ImageEncoder, "__call__", lambda self, pixels: names.append(self.name) or encode(self, pixels))
+    return names
+
+
+@pytest.mark.parametrize("task", ["cos", "rag-seg", "ovcos"])
+def test_each_task_finds_the_creature_the_same_every_time(finds, known, task):
+    scene, truth = known
+    result = finds[task](scene)
+    assert result.found and result.confidence >= 0.5 and iou(result.mask, truth) > 0.7
+    assert np.array_equal(finds[task](scene.photo.working).probability, result.probability)
+    assert np.array_equal(pickle.loads(pickle.dumps(result)).mask, result.mask)
+
+
+@pytest.mark.parametrize("task", ["cos", "rag-seg"])
+def test_accurate_looks_again(known, task, passes):
+    scene, truth = known
+    result = pipeline(task, preset="accurate")(pickle.loads(pickle.dumps(scene)))
+    assert iou(result.mask, truth) > 0.75 and len(passes) >= 2
+
+
+def test_the_paper_preset(known, passes):
+    scene, truth = known
+    find = pipeline("rag-seg", preset="paper")
+    result = find(scene.photo)
+    assert find.runtime.precision == "fp32" and "sam2.1-hiera-large" in passes[-1]
+    assert result.stages.coarse_map.shape == (56, 56)
+    assert (result.mask & truth).sum() > 0.5 * result.mask.sum() > 0
+
+
+def test_the_default_task_and_the_forms_of_a_photo(finds, photo_path):
+    assert (pipeline().task, pipeline(database="sod").task) == ("cos", "rag-seg")
+    image = Image.open(photo_path)
+    first, *others = finds["cos"]([str(photo_path), photo_path.read_bytes(), image, np.asarray(image)])
+    assert first.found and all(np.array_equal(other.mask, first.mask) for other in others)
+
+
+def test_two_creatures_are_two_named_objects(finds):
+    photo, _ = generate_scene(3, objects=2, camouflage=0.1)
+    result = finds["ovcos"](photo, labels="frog; moth")
+    assert len(result.objects) == 2
+    assert result.objects[0].scores != result.objects[1].scores
+    assert set(result.scores) == {"frog", "moth"} and sum(result.scores.values()) == pytest.approx(1)
+    assert result.label == max(result.scores, key=result.scores.get)
+
+
+@pytest.mark.parametrize("task", ["cos", "rag-seg", "ovcos"])
+def test_flat_frames_are_empty(finds, task):
+    dark = np.random.default_rng(0).integers(0, 12, (480, 640, 3), np.uint8)
+    for result in finds[task]([dark, Image.new("RGB", (300, 200), "olive"), Image.new("RGB", (1, 1))]):
+        assert not result.found and not result.mask.any() and result.objects == () and result.confidence < 0.5
+
+
+def test_a_plainly_empty_photo_skips_sam(finds, passes):
+    result = finds["cos"](generate_scene(5, objects=0)[0])
+    assert not result.found and result.probability.any()
+    assert not any("sam" in name for name in passes)
+
+
+def test_a_panorama(finds, known):
+    result = finds["cos"](known[0].photo.working.resize((6000, 300)))
+    assert (
+        result.mask.shape == (300, 6000)
+        and iou(result.mask, np.asarray(Image.fromarray(known[1]).resize((6000, 300)))) > 0.6
+    )
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"threshold": 0.8},
+        {"threshold": 0.1},
+        {"prototypes": 128},
+        {"scoring": "nearest"},
+        {"scoring": "nearest", "top_k": 9, "similarity": "l2"},
+        {"positive_points": 0},
+        {"negative_points": 1},
+        {"positive_threshold": 0.97},
+        {"negative_threshold": 0.001},
+        {"mask_prompt": False},
+    ],
+    ids=str,
+)
+def test_each_option_acts_and_encodes_nothing(finds, known, passes, options):
+    find, scene = finds["rag-seg"], pickle.loads(pickle.dumps(known[0]))
+    assert not np.array_equal(find(scene, **options).probability, find(scene).probability)
+    assert passes == []
+
+
+def test_the_query_size_sets_the_grid(finds, known):
+    assert finds["rag-seg"](known[0].photo, query_size=224).stages.coarse_map.shape == (16, 16)
+
+
+def test_a_new_vocabulary_repeats_no_whole_photo_pass(finds, known, passes):
+    scene = known[0]
+    assert finds["ovcos"](scene, labels=["\u86d9", "piano"]).label in ("\u86d9", "piano")
+    # At most the close view, if the new name moved the mask.
+    assert len(passes) <= 1 and all("SigLIP" in name for name in passes)
+
+
+@pytest.mark.parametrize(
+    ("task", "options", "message"),
+    [
+        ("cos", {"threshold": 0.4}, "does not apply to the task cos"),
+        ("cos", {"labels": ["frog"]}, "use ovcos"),
+        ("rag-seg", {"treshold": 0.4}, "Did you mean threshold"),
+        ("rag-seg", {"threshold": 40}, "from 0 to 1"),
+        ("rag-seg", {"threshold": float("nan")}, "from 0 to 1"),
+        ("rag-seg", {"positive_points": 2.5}, "whole number"),
+        ("rag-seg", {"prototypes": 1000}, "offers 128, 256"),
+        ("rag-seg", {"top_k": 3}, "scoring='nearest'"),
+        ("rag-seg", {"similarity": "dot"}, "ip, cosine, l2"),
+        ("rag-seg", {"query_size": 450}, "multiple of 14"),
+        ("rag-seg", {"positive_points": 0, "positive_threshold": 0.9}, "positive_points above 0"),
+        ("rag-seg", {"mask_prompt": "no"}, "True or False"),
+        ("rag-seg", {"points": (1, 2, True)}, "a list such as"),
+        ("ovcos", {"labels": []}, "No names"),
+    ],
+)
+def test_a_wrong_option_is_refused_before_the_photo_is_read(finds, task, options, message):
+    with pytest.raises(CamoSpaceError, match=message):
+        finds[task]("missing.jpg", **options)
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"task": "ragseg"}, "cos, ovcos, rag-seg"),
+        ({"preset": "best"}, "fast, accurate, paper"),
+        ({"preset": "paper"}, "training recipe"),
+        ({"task": "cos", "database": "cod"}, "use rag-seg"),
+        ({"prompts": "clip-prompts"}, "use ovcos"),
+        ({"model": "cod"}, "kind 'segmenter'"),
+        ({"device": "tpu"}, "not available"),
+    ],
+)
+def test_a_wrong_setting_is_refused(settings, message):
+    with pytest.raises(CamoSpaceError, match=message):
+        pipeline(**settings)
+
+
+@pytest.mark.parametrize("task", ["cos", "rag-seg"])
+def test_clicks_change_only_their_own_region(finds, known, passes, task):
+    find, scene = finds[task], known[0]
+    before = find(scene).mask
+    inside = np.argwhere(before)
+    row, column = inside[len(inside) // 2]
+    added = find(scene, points=[(20, 20, True)]).mask
+    assert added[20, 20] and added[before].all() and (added & ~before).mean() < 0.1
+    removed = find(scene, points=[(column, row, False)]).mask
+    assert not removed[row, column] and not removed[~before].any()
+    assert not find(scene, points=[(20, 20, True), (20, 20, False)]).mask[20, 20]
+    assert np.array_equal(find(scene, points=[(-5, 10, True), (10, 9999, True)]).mask, before)
+    assert passes == []
+
+
+def test_a_click_finds_what_an_empty_result_missed(finds):
+    result = finds["cos"](generate_scene(5, objects=0)[0], points=[(200, 150, True)])
+    assert result.found and result.mask[150, 200] and result.mask.mean() < 0.25
+
+
+@pytest.mark.parametrize(("task", "least"), [("cos", 0.86), ("rag-seg", 0.85)])
+def test_accuracy_on_real_photos(finds, shared_data, task, least):
+    pairs = load_pairs(shared_data / "cod-val")
+    assert evaluate(finds[task], pairs.select(range(0, len(pairs), 15)))["soft map"]["S"] > least
+
+
+def test_naming_real_photos(finds, shared_data):
+    scene = finds["ovcos"].encode(shared_data / "gallery" / "seahorse.jpg")
+    for naming in ("close-view", "alpha", "crop", "whole"):
+        result = finds["ovcos"](scene, naming=naming)
+        assert (result.label, result.label_fits) == ("seahorse", True)
+    assert finds["ovcos"](scene, labels="piano, bicycle").label_fits is False

@@ -1,0 +1,95 @@
+import dataclasses
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from camo_space.calibration import fit_calibration
+from camo_space.crops import bounding_box, empty_crop, holding_crop
+from camo_space.hub.manifests import Calibration
+from camo_space.images import load_photo
+from camo_space.outlines import Outline, resize_map
+from camo_space.results import FoundObject, Segmentation
+from camo_space.scenes import View
+
+
+def result_of(soft_map, size, found=True):
+    outline = Outline.trace(np.float32(soft_map), size, found=found)
+    objects = tuple(FoundObject(outline, index, 0.9) for index in range(outline.count))
+    return Segmentation(load_photo(np.zeros((size[1], size[0], 3), np.uint8)), outline, 0.9, objects)
+
+
+def blocks(*boxes):
+    soft_map = np.full((100, 100), 0.1)
+    for left, top, right, bottom in boxes:
+        soft_map[top:bottom, left:right] = 0.9
+    return soft_map
+
+
+@given(seed=st.integers(0, 10_000), width=st.integers(1, 400), height=st.integers(1, 400))
+def test_objects_partition_the_mask_at_any_size(seed, width, height):
+    soft_map = resize_map(np.random.default_rng(seed).random((9, 9)) ** 2, (64, 64))
+    result = result_of(soft_map, (width, height))
+    assert result.mask.shape == result.probability.shape == (height, width)
+    assert (result.mask.dtype, result.probability.dtype) == (bool, np.float32)
+    assert np.array_equal(
+        sum((found.mask.astype(int) for found in result.objects), np.zeros((height, width))), result.mask
+    )
+    assert result.found == result.mask.any()
+    for found in result.objects:
+        rows, columns = np.nonzero(found.mask)
+        assert found.area == len(rows) > 0
+        assert found.box_xyxy == (columns.min(), rows.min(), columns.max() + 1, rows.max() + 1)
+
+
+@pytest.mark.parametrize(
+    ("boxes", "expected"),
+    [
+        ([(60, 60, 80, 80), (10, 10, 40, 40)], [(10, 10, 40, 40), (60, 60, 80, 80)]),
+        ([(10, 10, 40, 40), (41, 10, 60, 40)], [(10, 10, 60, 40)]),
+        ([(10, 10, 50, 50), (60, 60, 62, 62)], [(10, 10, 62, 62)]),
+        ([], []),
+    ],
+    ids=["apart, largest first", "behind a twig", "a stray speck", "nothing"],
+)
+def test_what_counts_as_one_object(boxes, expected):
+    assert [found.box_xyxy for found in result_of(blocks(*boxes), (100, 100)).objects] == expected
+
+
+def test_an_empty_result_keeps_its_probability_unstretched():
+    result = result_of(blocks((10, 10, 40, 40)), (100, 100), found=False)
+    assert not result.found and not result.mask.any() and result.label is None
+    assert (result.probability.min(), result.probability.max()) == pytest.approx((0.1, 0.9))
+
+
+def test_a_result_is_frozen_and_draws_itself():
+    result = result_of(blocks((10, 10, 40, 40)), (200, 100))
+    with pytest.raises(dataclasses.FrozenInstanceError):
+        result.confidence = 0
+    assert np.array_equal(np.asarray(result.cutout())[..., 3] > 0, result.mask)
+    assert result.overlay().size == (200, 100)
+    assert result._repr_png_().startswith(b"\x89PNG")
+
+
+@given(left=st.integers(0, 700), top=st.integers(0, 500), side=st.integers(20, 300))
+def test_an_empty_crop_is_clear_and_its_twin_holds_the_object(left, top, side):
+    mask = np.zeros((600, 800), bool)
+    mask[top : top + side, left : left + side] = True
+    if crop := empty_crop(mask):
+        twin = holding_crop(mask, crop)
+        assert not View(crop).coverage(mask, 32).any()
+        assert View(twin).coverage(mask, 32).any()
+        assert np.subtract(twin[2:], twin[:2]) == pytest.approx(np.subtract(crop[2:], crop[:2]))
+        assert min(np.subtract(crop[2:], crop[:2]) * (800, 600)) >= 250
+    else:
+        box = bounding_box(mask)
+        assert max(box[0], 1 - box[2]) * 800 < 250 + 16
+
+
+def test_calibration_separates_the_sides_and_needs_a_sample():
+    random, default = np.random.default_rng(0), Calibration(midpoint=0.5, slope=10)
+    positives, negatives = random.normal(0.9, 0.05, 50).tolist(), random.normal(0.6, 0.05, 50).tolist()
+    curve = fit_calibration(positives, negatives, default)
+    assert curve.confidence(0.6) < 0.2 < 0.8 < curve.confidence(0.9)
+    assert fit_calibration(positives, negatives[:2], default) is default

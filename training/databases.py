@@ -1,0 +1,74 @@
+"""Make a bundled database: `python -m training.databases DATA --out DIR --validation PAIRS`.
+
+Unlike `camo-space db build`, it calibrates and scores on a separate validation set, and it can join databases.
+"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from camo_space.authoring import build_database, merge_databases
+from camo_space.cli.shared import DATA_OPTIONS, Device, Values, progress_bar, read_pairs, with_options
+from camo_space.evaluation import evaluate
+from camo_space.hub.manifests import Score
+from camo_space.pipelines.ragseg import RagSegPipeline
+from camo_space.ragseg.database import Database
+from camo_space.selfcheck import calibrated
+from training import runs
+
+
+@with_options(data_options=DATA_OPTIONS)
+def main(
+    sources: Annotated[list[str], typer.Argument(help="Sets of pairs; with --merge, databases.")],
+    *,
+    out: runs.Out,
+    recipe: Annotated[str, typer.Option(help="fitted, or paper.")] = "fitted",
+    merge: Annotated[bool, typer.Option("--merge", help="Join the sources, which are databases.")] = False,
+    every: Annotated[int, typer.Option(help="Use every Nth pair.", min=1)] = 1,
+    validation: Annotated[
+        list[str] | None, typer.Option(help="Pairs to calibrate and score on. Can be repeated.")
+    ] = None,
+    device: Device = None,
+    cache: runs.Cache = None,
+    describe: runs.Describe = None,
+    license: runs.License = runs.DEFAULT_LICENSE,
+    push_to_hub: runs.PushToHub = None,
+    data_options: Values,
+) -> None:
+    """Build or join a database, then calibrate and score it."""
+    destination, store = runs.Destination(out, push_to_hub, license), runs.feature_store(cache)
+    destination.check("database")
+    checks = {source: read_pairs([source], {}) for source in validation or ()}
+    with progress_bar() as progress:
+        if merge:
+            database = merge_databases([Database.load(source) for source in sources], progress=progress)
+        else:
+            pairs = read_pairs(sources, data_options)
+            pairs = pairs.select(range(0, len(pairs), every))
+            database = build_database(
+                pairs, recipe=recipe, hold_out=not checks, device=device, progress=progress, store=store
+            ).database
+    manifest = database.manifest
+    if checks:
+        manifest = calibrated(
+            database,
+            (scene for pairs in checks.values() for scene in runs.scenes_of(pairs, store, "Calibrating")),
+            device,
+        )
+
+    def measured(draft: Path) -> list[Score]:
+        find = RagSegPipeline("fast", draft, device)
+        with progress_bar() as progress:
+            reports = {
+                source: evaluate(find, pairs, store=store, progress=progress) for source, pairs in checks.items()
+            }
+        return [score for source, report in reports.items() for score in report.scores(runs.validation_name(source))]
+
+    destination.deliver(
+        manifest.model_copy(update={"data": describe or manifest.data}), database.tensors, measured if checks else None
+    )
+
+
+if __name__ == "__main__":
+    runs.run(main)
