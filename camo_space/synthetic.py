@@ -117,5 +117,5 @@ def _skin(
     spots = np.clip(4 * (_noise(random, size, 36) - 0.7), 0, 1)
     depth = cv2.distanceTransform((body > 0.5).astype(np.uint8), cv2.DIST_L2, 5)
     height = cv2.GaussianBlur(np.sqrt(depth * radius), (0, 0), radius / 40)
-    light = np.clip(0.95 + 0.35 * sum(np.gradient(height)).clip(-1.5, 1.5), 0.4, 1.4)
+    light = np.clip(0.95 + 0.35 * np.sum(np.gradient(height), axis=0).clip(-1.5, 1.5), 0.4, 1.4)
     return colour * (light * (1 - 0.55 * spots) * (1 - 0.95 * eyes))[..., None]

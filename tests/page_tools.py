@@ -27,12 +27,14 @@ def chromium():
 
 
 @contextlib.contextmanager
-def visit(browser, url, **device):
-    """A new visitor's page. It fails on a script error, and on any request that would leave this machine."""
+def visit(browser, url, *, on_space=False, **device):
+    """A new visitor's page. Requests that would leave this machine are stopped, and fail it as script errors do."""
     faults = []
 
     def refuse(route):
-        faults.append(route.request.url)
+        # On a Space, Gradio's own script fetches the Hub's header and its fonts.
+        if not on_space:
+            faults.append(route.request.url)
         route.abort()
 
     with browser.new_context(**{"viewport": {"width": 1280, "height": 900}, **device}) as context:
@@ -44,7 +46,7 @@ def visit(browser, url, **device):
         page.locator("[data-example]").first.wait_for()
         yield page
         assert "Traceback" not in page.inner_text("body")
-    assert not faults
+    assert not faults, faults
 
 
 @contextlib.contextmanager
@@ -75,7 +77,8 @@ def sign_in_provider(user, token):
         def do_GET(self):
             address, home = urlsplit(self.path), f"http://{self.headers['Host']}"
             if address.path != "/authorize":
-                return self.reply({"authorization_endpoint": f"{home}/authorize", "token_endpoint": f"{home}/token"})
+                routes = {"authorization_endpoint": f"{home}/authorize", "token_endpoint": f"{home}/token"}
+                return self.reply({"issuer": home, **routes})
             query = parse_qs(address.query)
             self.send_response(302)
             self.send_header(

@@ -78,6 +78,6 @@ def result_downloads(
 
         return write
 
-    with gr.Row(elem_classes="chips"):
+    with gr.Row(elem_classes=["chips", "results"]):
         for kind in (*pictures, PAIR):
             download_button(kind, writer(kind), inputs)

@@ -11,7 +11,7 @@ from camo_space.ui.tabs import databases, joint, learn, ovcos, ragseg
 def build_page(backend: Backend) -> gr.Blocks:
     with gr.Blocks(title="camo-space", analytics_enabled=False) as page:
         header.build(backend, page)
-        with gr.Tabs(elem_id="tabs") as tabs:
+        with gr.Tabs(elem_id="tabs", overflow_behavior="wrap") as tabs:
             with gr.Tab("OVCOS", id="ovcos"):
                 ovcos.build(backend)
             with gr.Tab("RAG-SEG", id="ragseg"):
@@ -19,7 +19,7 @@ def build_page(backend: Backend) -> gr.Blocks:
             with gr.Tab("COD + SOD", id="joint"):
                 compared = joint.build(backend)
             with gr.Tab("Databases", id="databases"):
-                databases.build(backend, databases.Users(page, tabs, database, compared))
+                databases.build(backend, databases.Users(tabs, database, compared))
             with gr.Tab("Learn", id="learn"):
                 learn.build(backend)
         terms = (

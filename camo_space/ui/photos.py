@@ -19,7 +19,8 @@ PANEL_SIDE = 480
 MAX_PHOTOS = 40
 MAX_BYTES = 512 * 2**20
 KEPT_RESULTS = 6
-KEPT_CLOSE_VIEWS = 16
+# Close views and clicks' votes, which a scene gathers without end.
+KEPT_EXTRA_PASSES = 128
 
 
 class OpenPhoto:
@@ -46,7 +47,8 @@ class OpenPhoto:
         results = dict(self._results)
         if missing := [job for job in jobs if job not in results]:
             results |= zip(missing, models.run(self.scene, missing), strict=True)
-            for key in [key for key in list(self.scene.passes) if key[1] != PLAIN][:-KEPT_CLOSE_VIEWS]:
+            extras = [key for key in list(self.scene.passes) if key[1] != PLAIN or key[0].startswith("clicks/")]
+            for key in extras[:-KEPT_EXTRA_PASSES]:
                 self.scene.passes.pop(key, None)
         latest = sorted(results, key=lambda job: job in jobs)[-KEPT_RESULTS:]
         self._results = {job: results[job] for job in latest}

@@ -74,7 +74,7 @@ def _launch(page: gr.Blocks, settings: Settings, open_browser: bool) -> str:
             # System fonts, so that a visitor's browser asks no other host for anything.
             theme=gr.themes.Default(
                 primary_hue="emerald", neutral_hue="stone", font=["system-ui", "sans-serif"], font_mono=["monospace"]
-            ),
+            ).set(body_text_color_subdued="*neutral_500", block_title_text_color="*neutral_700"),
             css_paths=STATIC / "style.css",
         )
     except OSError as error:

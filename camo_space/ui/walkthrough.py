@@ -67,7 +67,7 @@ def _numbered(models: Models, opened: OpenPhoto, result: Segmentation, task: str
     features = models.pipeline_of(Job(task)).patch_features(opened.scene)
     steps = {"Patch features": drawing.feature_colours(features, opened.panel.size)} | steps
     return markup.figures(
-        markup.figure(content, f"{number}. {title}.", TEXTS[title])
+        markup.figure(content, f"{number}. {title}", TEXTS[title])
         for number, (title, content) in enumerate(steps.items(), start=1)
     )
 
@@ -93,7 +93,7 @@ def score_histogram(database: Database) -> Markup:
     )
     return markup.figure(
         chart,
-        "The database's scores.",
+        "The database's scores",
         "Each of the K prototypes is a cluster of similar patches, and its score is the share of them that lay on an "
         "object: 0 is pure background, 1 pure object. Each group of bars counts the scores in the tenth up to its "
         f"number, and the tallest bar is {shares.max():.0%} of the prototypes.",

@@ -6,7 +6,8 @@ function share(photo) {
   for (const button of element.querySelectorAll("[data-example]")) {
     button.setAttribute("aria-pressed", button.dataset.example === photo);
   }
-  window.camoPhoto = photo;
+  // The count lets a photo be chosen again, after its upload has expired or the queue was full.
+  window.camoPhoto = { photo, choice: latest };
   window.dispatchEvent(new Event("camo-photo"));
 }
 

@@ -1,14 +1,16 @@
-// Gradio runs this with `element` and `props` in scope. Setting props.value fires the change event.
-const setClicks = (clicks) => (props.value = { photo: props.value.photo, clicks });
+// Gradio runs this with `element`, `props` and `watch` in scope. Setting props.value fires the change event.
+const setClicks = (clicks) => (props.value = { ...props.value, clicks });
 
 // A tab out of sight asks for nothing until it is opened.
 function follow() {
-  if (element.offsetWidth && window.camoPhoto && window.camoPhoto !== props.value.photo) {
-    props.value = { photo: window.camoPhoto, clicks: [] };
+  if (element.offsetWidth && window.camoPhoto && window.camoPhoto.choice !== props.value.choice) {
+    props.value = { ...window.camoPhoto, clicks: [] };
   }
 }
 window.addEventListener("camo-photo", follow);
 new ResizeObserver(follow).observe(element);
+// Gradio puts the first value back when the server opens a tab for the first time.
+watch("value", follow);
 
 function mark(event, onObject) {
   const ring = document.createElement("span");

@@ -28,7 +28,6 @@ INTRODUCTION = (
 class Users:
     """The controls of other tabs that offer the visitor's databases."""
 
-    page: gr.Blocks
     tabs: gr.Tabs
     ragseg: gr.Radio
     joint: gr.CheckboxGroup
@@ -64,7 +63,7 @@ def build(backend: Backend, users: Users) -> None:
         ]
 
     listen(
-        [users.page.load, opened.change, built.change],
+        [opened.change, built.change],
         restore,
         [opened, built, users.ragseg, users.joint],
         [opened_card, built_card, opened_actions, built_actions, users.ragseg, users.joint],
@@ -130,12 +129,13 @@ def _build_one(backend: Backend, key: gr.BrowserState) -> gr.HTML:
         unannotated_empty: bool,
         progress: gr.Progress = gr.Progress(),  # noqa: B008
     ) -> tuple[str, str]:
-        uploads = (
+        photo_paths, mask_paths = (
             [backend.storage.uploaded(file["path"]) for file in files or []] for files in (photo_files, mask_files)
         )
         return "", visitor_databases.build_from_uploads(
             backend,
-            *uploads,
+            photo_paths,
+            mask_paths,
             lambda stage, done, total: progress((done, total), stage),
             classes=(class_names or "").strip() or None,
             unannotated_empty=bool(unannotated_empty),

@@ -9,7 +9,6 @@ from markupsafe import Markup
 from camo_space import drawing
 from camo_space.errors import CamoSpaceError
 from camo_space.images import load_photo
-from camo_space.options import Options
 from camo_space.synthetic import generate_scene
 from camo_space.ui import markup, pictures, walkthrough, widgets
 from camo_space.ui.backend import Backend
@@ -28,7 +27,7 @@ FOUND_IOU = 0.5
 
 
 def build(backend: Backend) -> None:
-    with gr.Tabs():
+    with gr.Tabs(overflow_behavior="wrap"):
         with gr.Tab("Find it first"):
             _find_it_first(backend)
         with gr.Tab("Step by step"):
@@ -40,7 +39,7 @@ def build(backend: Backend) -> None:
 def _find_it_first(backend: Backend) -> None:
     with widgets.stage(guesses=True, elem_id="game") as stage:
         picture = widgets.view(markup.placeholder("Choose a photo or an example above, and look for the animal."))
-    again = gr.Button("Hide the answer", size="sm", scale=0)
+    again = gr.Button("Hide the answer", size="sm", scale=0, elem_id="again")
 
     def play(value: dict[str, Any]) -> str:
         visit = StageValue(**value)
@@ -113,17 +112,17 @@ def _lab(backend: Backend, tab: gr.Tab) -> None:
         if percent is None or seed is None or not (0 <= percent <= 100 and 1 <= seed <= LAST_SCENE):
             raise CamoSpaceError(f"Give a strength from 0 to 100 and a scene from 1 to {LAST_SCENE}.")
         image, truth = generate_scene(int(seed), camouflage=percent / 100, size=LAB_SIZE)
-        (result,) = OpenPhoto(load_photo(image)).answer(backend.models, Job(task, Options()))
+        (result,) = OpenPhoto(load_photo(image)).answer(backend.models, Job(task))
         overlap = (result.mask & truth).sum() / (result.mask | truth).sum()
         answer = result.overlay()
         drawing.outline(answer, truth, drawing.PAPER)
         state = "finds it" if overlap >= FOUND_IOU else "gets it wrong" if result.found else "gives up"
         figures = [
-            markup.figure(image, "The scene.", "We drew the creature, so we know the true answer."),
-            markup.figure(answer, "The answers.", "White is the truth, and pink is the model's."),
+            markup.figure(image, "The scene", "We drew the creature, so we know the true answer."),
+            markup.figure(answer, "The answers", "White is the truth, and the model's is in colour."),
         ]
         text = f"At strength {percent:g} the model {state}: overlap {overlap:.0%}, confidence {result.confidence:.0%}."
         return markup.note(text, "verdict") + markup.figures(figures, "pair")
 
-    inputs = [strength, scene, method]
+    inputs: list[Any] = [strength, scene, method]
     listen([tab.select, *(control.change for control in inputs)], experiment, inputs, [outcome], failure=markup.problem)

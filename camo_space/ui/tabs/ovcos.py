@@ -55,7 +55,7 @@ def build(backend: Backend) -> None:
 
     result_downloads(backend.storage, answer, inputs)
     listen(
-        [stage.change, vocabulary.submit],
+        [stage.change, vocabulary.submit, vocabulary.blur],
         name_objects,
         inputs,
         [picture, names],

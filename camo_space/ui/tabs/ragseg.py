@@ -66,8 +66,8 @@ def build(backend: Backend) -> gr.Radio:
             return markup.placeholder()
         panel = backend.photo(value["photo"]).panel
         steps = [
-            markup.figure(pictures.coarse_map(result, panel), "Retrieval map.", "Brighter is more like an object."),
-            markup.figure(pictures.prompts(result, panel), "Prompts.", f"{len(result.stages.points)} points for SAM."),
+            markup.figure(pictures.coarse_map(result, panel), "Retrieval map", "Brighter is more like an object."),
+            markup.figure(pictures.prompts(result, panel), "Prompts", f"{len(result.stages.points)} points for SAM."),
         ]
         return pictures.correctable(backend, StageValue(**value), result) + markup.figures(steps, "pair")
 
