@@ -7,7 +7,9 @@ from pathlib import Path, PurePath
 
 from camo_space.errors import CamoSpaceError
 
-SYSTEM_FOLDERS = frozenset({"__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"})
+SYSTEM_NAMES = frozenset(
+    {"thumbs.db", "desktop.ini", "__macosx", "@eadir", "$recycle.bin", "system volume information", "lost+found"}
+)
 
 
 def walk_files(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
@@ -22,7 +24,7 @@ def walk_files(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> 
         except OSError as error:
             raise CamoSpaceError(f"The folder {folder} cannot be read: {error.strerror}.") from error
         for name, is_folder in entries:
-            if name.startswith(".") or name.casefold() in SYSTEM_FOLDERS:
+            if name.startswith(".") or name.casefold() in SYSTEM_NAMES:
                 continue
             if not is_folder:
                 yield folder / name

@@ -210,6 +210,21 @@ def test_results_of_another_format_version_are_refused(find, photos, out):
     assert segment_folder(find, photos, out, overwrite=True).empty == 3
 
 
+def test_a_card_mounted_in_the_first_ones_place_is_noticed(find, photos, out):
+    segment_folder(find, photos, out)
+    shutil.rmtree(photos)
+    with pytest.raises(CamoSpaceError, match="not among these inputs"):
+        segment_folder(find, put_flat(photos, "c.jpg"), out)
+    assert len(rows_of(out)) == 3
+
+
+def test_a_job_can_grow_a_photo_at_a_time(find, photos, out):
+    for name in ("a.jpg", "a.png"):
+        segment_folder(find, photos / name, out)
+    assert list(rows_of(out)) == ["a.jpg", "a.png"]
+    assert segment_folder(find, photos, out).reused == 2
+
+
 def test_another_card_does_not_replace_the_first_ones_results(find, photos, out):
     segment_folder(find, photos, out)
     card = put_flat(photos.with_name("card"), "a.jpg", size=(90, 90))

@@ -1,7 +1,5 @@
 """The `camo-space` command. Each command imports its models only when it runs, so that --help is quick."""
 
-import importlib
-import importlib.util
 import sys
 import warnings
 from typing import Annotated
@@ -9,6 +7,7 @@ from typing import Annotated
 import typer
 
 from camo_space import __version__
+from camo_space.cli import app, bench, db, evaluate, publish, segment
 from camo_space.cli.shared import tell
 from camo_space.errors import CamoSpaceError
 
@@ -21,13 +20,9 @@ command = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _name in ("app", "segment", "evaluate", "db", "publish", "bench"):
-    if importlib.util.find_spec(f"camo_space.cli.{_name}"):
-        _module = importlib.import_module(f"camo_space.cli.{_name}")
-        if _name == "db":
-            command.add_typer(_module.commands, name="db")
-        else:
-            command.command(_name)(getattr(_module, _name))
+for _function in (app.app, segment.segment, evaluate.evaluate, publish.publish, bench.bench):
+    command.command()(_function)
+command.add_typer(db.commands, name="db")
 
 
 def _show_version(asked: bool) -> None:

@@ -60,7 +60,7 @@ def _levels(image: Image.Image) -> tuple[np.ndarray, int | None]:
             levels = np.asarray(indices if indices.mode == "P" and not levels.any() else image.convert("L"))
             return _levels(Image.fromarray(levels))
     colours = image.getcolors(FEW_LEVELS)
-    return levels, colours and len(colours)
+    return levels, len(colours) if colours else None
 
 
 def _refuse_label_map(image: Image.Image, levels: np.ndarray, colours: int | None, name: str) -> None:

@@ -45,7 +45,7 @@ def evaluate(
     notes = list(pairs.notes)
     if naming and not any(pairs.labels):
         notes.append("Names are not scored: classes come from OVCamo's JSON files or COD10K's file names.")
-    if naming and resolved.labels:
+    if isinstance(resolved.labels, tuple):
         offered = set(map(class_key, resolved.labels))
         if absent := sorted({label for label in pairs.labels if label and class_key(label) not in offered}):
             notes.append(f"Not among the labels, and so always named wrongly: {list_some(absent)}.")

@@ -27,6 +27,11 @@ class Item:
     stem: str
     """What its pictures are called. It keeps the photo's suffix, so a.jpg and a.png do not collide."""
 
+    @property
+    def root(self) -> Path:
+        """The folder that holds all inputs."""
+        return self.path.parents[self.file.count("/")]
+
 
 def absolute(path: str | os.PathLike[str]) -> Path:
     """Without following links, so that rows show the names that the user sees."""

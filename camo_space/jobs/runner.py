@@ -90,6 +90,7 @@ def segment_folder(
         def plan() -> tuple[Job, list[Item], int]:
             items, notes = list_photos(sources, folder.root)
             claim.enter_context(folder.claimed())
+            items += [] if overwrite else folder.earlier_photos(items)
             wanted = Job(settings=settings, extras=sorted(extras), run=uuid.uuid4().hex)
             job, to_do, gone = folder.begin(wanted, sources, items, overwrite=overwrite)
             if gone:
@@ -100,7 +101,7 @@ def segment_folder(
                 tell(f"{reused:,} of {len(items):,} photos are already done.")
             return job, to_do, reused
 
-        job, to_do, reused = team.gather(plan if team.leads else tuple)[0]
+        job, to_do, reused = team.from_leader(plan)
         share = to_do[team.rank :: team.size]
 
         def prepare() -> None:

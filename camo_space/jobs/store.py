@@ -65,6 +65,16 @@ class JobFolder:
         except (FileNotFoundError, ValidationError):
             return None
 
+    def earlier_photos(self, items: list[Item]) -> list[Item]:
+        """Those of earlier runs that still lie below the same folder, so that a job can grow a photo at a time."""
+        listed = {item.path for item in items}
+        earlier = (Item(Path(record.source), record.file, record.stem) for record in self.records())
+        return [
+            item
+            for item in earlier
+            if item.path == items[0].root / item.file and item.path not in listed and item.path.is_file()
+        ]
+
     def begin(
         self, job: Job, inputs: Sequence[Path], items: list[Item], *, overwrite: bool
     ) -> tuple[Job, list[Item], list[str]]:
@@ -150,13 +160,19 @@ class JobFolder:
         """A result goes with a photo that was deleted, but not because another memory card was named."""
         present = {(printable(item.path.name), stamp_of(item.path)[0]) for item in items}
         named = {Path(printable(str(source))) for source in inputs}
+        listed = {item.path for item in items}
+        done = {Path(record.source): record.stamp[0] for record in records if record.status != "error"}
+        absent = [source for source, size in done.items() if (source.name, size) not in present]
+        # A card mounted where the last one was looks like a folder whose photos were all deleted.
+        swapped = len(absent) == len(done) > 1
         lost = []
-        for record in records:
-            source = Path(record.source)
-            covered = not named.isdisjoint([source, *source.parents]) or (source.name, record.stamp[0]) in present
-            deleted = source.parent.is_dir() and not source.exists()
-            if record.status != "error" and not covered and not deleted:
-                lost.append(record.source)
+        for source in absent:
+            if source.exists():
+                accounted_for = not named.isdisjoint([source, *source.parents]) or source in listed
+            else:
+                accounted_for = not swapped and (source.parent.is_dir() or not named.isdisjoint(source.parents))
+            if not accounted_for:
+                lost.append(str(source))
         if lost:
             raise CamoSpaceError(
                 f"{self.root} holds results for photos that are not among these inputs: {list_some(sorted(lost), 2)}."

@@ -9,8 +9,8 @@ from typing import Any
 from camo_space.jobs.records import Record
 
 BOX = ("box_left", "box_top", "box_right", "box_bottom")
-COLUMNS = ("file", "status", "confidence", "label", "label_score", "label_fits", "captured_at", "objects", "area", *BOX)
-COLUMNS += ("width", "height", "mask")
+COLUMNS = ["file", "status", "confidence", "label", "label_score", "label_fits", "captured_at", "objects", "area"]
+COLUMNS += [*BOX, "width", "height", "mask"]
 _FORMULA = re.compile(r"[\s=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 

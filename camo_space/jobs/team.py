@@ -5,7 +5,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from camo_space.errors import CamoSpaceError
 
@@ -23,6 +23,10 @@ class Team:
     @property
     def leads(self) -> bool:
         return self.rank == 0
+
+    def from_leader(self, step: Callable[[], Value]) -> Value:
+        """Run `step` in the first process alone, and give all its answer."""
+        return cast(Value, self.gather(lambda: step() if self.leads else None)[0])
 
     def gather(self, step: Callable[[], Value]) -> list[Value]:
         """Run `step` in every process and wait for all. If one is refused, all stop with its message."""
