@@ -87,7 +87,7 @@ class Backend:
         for example in () if self.models.zero_gpu or self.problems else self.examples.values():
             if self._stops():
                 return
-            example.answer(self.models, Job("ovcos"))
+            example.answer(self.models, Job("ovcos", adjustable=True))
 
     def _stops(self) -> bool:
         """Pauses, so that a waiting visitor takes the turn."""

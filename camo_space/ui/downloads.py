@@ -49,7 +49,7 @@ def write_result(storage: Storage, result: Segmentation, kind: str, pictures: Ma
 
 def download_button(title: str, write: Callable[..., Path], inputs: Sequence[Any], lane: Lane = "models") -> None:
     """Gradio's own download button needs its file before the click."""
-    button = gr.Button(title, size="sm", min_width=0, scale=0, elem_classes="download")
+    button = gr.Button(title, size="sm", min_width=0, scale=0, elem_classes="camo-download")
     file = gr.File(visible=False)
     written = listen(
         [button.click],

@@ -19,6 +19,7 @@ from camo_space.ui.photos import OpenPhoto
 MAX_EXAMPLES = 12
 GENERATED = ((1, 0.7), (5, 0.8), (2, 0.8), (7, 0.85), (9, 0.8), (4, 0.85))
 """Seeds and strengths."""
+GENERATED_CREDIT = "A generated scene with a made-up creature. Try a real photo for a real name."
 
 Entry = tuple[str, PhotoSource, str]
 """A name, the photo and its credit."""
@@ -51,7 +52,7 @@ def load_examples(source: str | None) -> list[OpenPhoto]:
 def generated_examples() -> list[OpenPhoto]:
     scenes = (generate_scene(seed, camouflage=strength, size=(640, 480))[0] for seed, strength in GENERATED)
     return [
-        OpenPhoto(load_photo(image, name=f"scene {number}"), "A generated scene, not a photo.")
+        OpenPhoto(load_photo(image, name=f"scene {number}"), GENERATED_CREDIT)
         for number, image in enumerate(scenes, start=1)
     ]
 

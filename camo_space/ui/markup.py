@@ -9,14 +9,15 @@ from PIL import Image
 
 from camo_space.results import Segmentation
 
-JPEG_QUALITY = 82
+JPEG_QUALITY = 80
 CHOOSE_A_PHOTO = "Choose a photo or an example above. The answer appears here."
 
 
 def data_address(image: Image.Image) -> str:
     """A preview travels inside the answer, which spares a file on the server and a second request."""
     encoded = io.BytesIO()
-    image.save(encoded, "JPEG", quality=JPEG_QUALITY)
+    # Subsampled colour would wash out the thin outlines.
+    image.save(encoded, "JPEG", quality=JPEG_QUALITY, subsampling=0)
     return f"data:image/jpeg;base64,{base64.b64encode(encoded.getvalue()).decode()}"
 
 

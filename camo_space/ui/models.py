@@ -35,6 +35,8 @@ class Job:
     task: str
     options: Options = dataclasses.field(default_factory=Options)
     database: DatabaseSource = "cod"
+    adjustable: bool = dataclasses.field(default=False, compare=False)
+    """Whether sliders or clicks follow. Then every pass that they could need is made now."""
 
 
 class Models:
@@ -77,11 +79,15 @@ class Models:
         known = set(scene.passes)
         outcome: list[Segmentation] | CamoSpaceError
         try:
-            outcome = [self.pipeline_of(job)(scene, **job.options.given()) for job in jobs]
+            outcome = [self._answer(scene, job) for job in jobs]
         except CamoSpaceError as error:
             # Raised in a worker, it would reach the visitor without its message.
             outcome = error
         return {key: features for key, features in scene.passes.items() if key not in known}, outcome
+
+    def _answer(self, scene: Scene, job: Job) -> Segmentation:
+        find = self.pipeline_of(job)
+        return find(find.encode(scene) if job.adjustable else scene, **job.options.given())
 
 
 def _on_gpu(work: Callable[..., Any]) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from PIL import Image
 from camo_space import drawing
 from camo_space.images import Photo, load_photo
 from camo_space.results import Segmentation
-from camo_space.scenes import PLAIN, Scene
+from camo_space.scenes import Scene
 from camo_space.ui.models import Job, Models
 
 PREVIEW_SIDE = 800
@@ -19,8 +19,8 @@ PANEL_SIDE = 480
 MAX_PHOTOS = 40
 MAX_BYTES = 512 * 2**20
 KEPT_RESULTS = 6
-# Close views and clicks' votes, which a scene gathers without end.
-KEPT_EXTRA_PASSES = 128
+# A scene's first passes are of the whole photo. After them it gathers close views and clicks' votes without end.
+FIRST_PASSES, LATEST_PASSES = 16, 128
 
 
 class OpenPhoto:
@@ -47,8 +47,7 @@ class OpenPhoto:
         results = dict(self._results)
         if missing := [job for job in jobs if job not in results]:
             results |= zip(missing, models.run(self.scene, missing), strict=True)
-            extras = [key for key in list(self.scene.passes) if key[1] != PLAIN or key[0].startswith("clicks/")]
-            for key in extras[:-KEPT_EXTRA_PASSES]:
+            for key in list(self.scene.passes)[FIRST_PASSES:-LATEST_PASSES]:
                 self.scene.passes.pop(key, None)
         latest = sorted(results, key=lambda job: job in jobs)[-KEPT_RESULTS:]
         self._results = {job: results[job] for job in latest}

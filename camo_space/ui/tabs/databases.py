@@ -119,6 +119,7 @@ def _build_one(backend: Backend, key: gr.BrowserState) -> gr.HTML:
     with gr.Accordion("Annotation options", open=False):
         classes = gr.Textbox(label="Classes that are the object (--classes)", placeholder="All of them", max_lines=1)
         empty = gr.Checkbox(label="A photo without a mask holds nothing (--unannotated-empty)")
+        colour = gr.Radio(["white", "black"], label="The object's colour, if the masks look inverted (--foreground)")
     start = gr.Button("Build", variant="primary")
     status, card = widgets.view(elem_id="build-status"), widgets.view(elem_id="built-card")
 
@@ -127,6 +128,7 @@ def _build_one(backend: Backend, key: gr.BrowserState) -> gr.HTML:
         mask_files: list[dict] | None,
         class_names: str | None,
         unannotated_empty: bool,
+        foreground: str | None,
         progress: gr.Progress = gr.Progress(),  # noqa: B008
     ) -> tuple[str, str]:
         photo_paths, mask_paths = (
@@ -139,12 +141,13 @@ def _build_one(backend: Backend, key: gr.BrowserState) -> gr.HTML:
             lambda stage, done, total: progress((done, total), stage),
             classes=(class_names or "").strip() or None,
             unannotated_empty=bool(unannotated_empty),
+            foreground=foreground,
         )
 
     listen(
         [start.click],
         build_database,
-        [photos, masks, classes, empty],
+        [photos, masks, classes, empty, colour],
         [status, key],
         lane="builds",
         failure=_refusal,

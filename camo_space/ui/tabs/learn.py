@@ -103,9 +103,12 @@ def _lab(backend: Backend, tab: gr.Tab) -> None:
             50,
             step=1,
             label="Camouflage strength",
+            min_width=280,
             info="At 100 it has the ground's own pattern and no shadow.",
         )
-        scene = gr.Slider(1, LAST_SCENE, 1, step=1, label="Scene", info="Another ground and another creature.")
+        scene = gr.Slider(
+            1, LAST_SCENE, 1, step=1, label="Scene", min_width=280, info="Another ground and another creature."
+        )
         method = gr.Radio(METHODS, value="cos", label="Method")
 
     def experiment(percent: float | None, seed: float | None, task: str) -> str:

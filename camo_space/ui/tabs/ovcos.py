@@ -46,7 +46,7 @@ def build(backend: Backend) -> None:
             return None
         opened = backend.photo(visit.photo)
         options = Options(labels=vocabulary_of(text), points=visit.points(opened.photo))
-        return opened.answer(backend.models, Job("ovcos", options))[0]
+        return opened.answer(backend.models, Job("ovcos", options, adjustable=True))[0]
 
     def name_objects(value: dict[str, Any], text: str | None) -> tuple[str, str]:
         if (result := answer(value, text)) is None:

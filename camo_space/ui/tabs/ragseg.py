@@ -59,7 +59,7 @@ def build(backend: Backend) -> gr.Radio:
         sizes = backend.models.retrieval(source).database.manifest.sizes
         prototypes = min(sizes, key=lambda size: abs(size - stops["chosen"]))
         values = dict(zip(controls, settings, strict=True), prototypes=prototypes, points=visit.points(opened.photo))
-        return opened.answer(backend.models, Job("rag-seg", _applicable(values), source))[0]
+        return opened.answer(backend.models, Job("rag-seg", _applicable(values), source, adjustable=True))[0]
 
     def retrieve(value: dict[str, Any], *settings: Any) -> str:
         if (result := answer(value, *settings)) is None:
