@@ -13,17 +13,16 @@ from camo_space.backbones.dino import dino_encoder
 from camo_space.backbones.runtime import choose_runtime
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation.pairs import PairSet
-from camo_space.hub.manifests import Calibration, DatabaseManifest, FeatureSpace
+from camo_space.hub.manifests import MAX_DOMAINS, Calibration, DatabaseManifest, FeatureSpace
 from camo_space.ragseg import building, clustering
 from camo_space.ragseg.database import Database, Prototypes
 from camo_space.scenes import PLAIN, FeatureStore, Scene
-from camo_space.selfcheck import SAMPLE_SIDE, HeldOut, Holdout, check_database
+from camo_space.selfcheck import DEFAULT_CALIBRATION, SAMPLE_SIDE, HeldOut, Holdout, check_database
 
 Progress = Callable[[str, int, int], None]
 
-# What cod-val chose. A database keeps them unless its own held-out pairs say otherwise.
+# What cod-val chose. A database keeps it unless its own held-out pairs say otherwise.
 DEFAULT_THRESHOLD = 0.45
-DEFAULT_CALIBRATION = Calibration(midpoint=0.5, slope=12.0)
 SHEET_COLUMNS = 4
 
 RECIPES: dict[str, dict[str, Any]] = {
@@ -83,7 +82,7 @@ def build_database(
         | {"recipe": recipe, "pairs": len(pairs), "sizes": [1], "default_size": 1, "calibration": DEFAULT_CALIBRATION}
     )
     if recipe == "paper" or not hold_out:
-        return Build(_fitted(draft, _gathered(pairs, draft, device, report, store), report))
+        return Build(_fitted(draft, [_gathered(pairs, draft, device, report, store)], report))
     pool, holdout, withheld = building.Pool(), Holdout(len(pairs)), []
     for scene, mask, patches in _read(pairs, draft, device, report, store):
         summary = building.summarise(patches)
@@ -93,11 +92,11 @@ def build_database(
             pool.add(summary)
     samples: list[Image.Image] = []
     if (held_out := holdout.unseen()) and _has_both_sides(pool.fine()):
-        trial = _fitted(draft, pool.fine(), report, only_default=True)
+        trial = _fitted(draft, [pool.fine()], report, only_default=True)
         draft, samples = check_database(trial, held_out, device, report)
     for summary in withheld:
         pool.add(summary)
-    return Build(_fitted(draft, pool.fine(), report), samples)
+    return Build(_fitted(draft, [pool.fine()], report), samples)
 
 
 def add_to_database(
@@ -106,7 +105,7 @@ def add_to_database(
     """A new database that also knows these pairs. Its scores are dropped, since they no longer hold."""
     report, manifest = progress or _silent, database.manifest
     added = _gathered(pairs, manifest, device, report, None)
-    return _joined([manifest], [database.fine, added], manifest.pairs + len(pairs), report)
+    return _joined([manifest], _pooled(database.domains, added), manifest.pairs + len(pairs), report)
 
 
 def merge_databases(databases: Sequence[Database], *, progress: Progress | None = None) -> Database:
@@ -118,7 +117,7 @@ def merge_databases(databases: Sequence[Database], *, progress: Progress | None 
         spaces = "; ".join(f"{manifest.space.encoder.repo} with the {manifest.recipe} recipe" for manifest in manifests)
         raise CamoSpaceError(f"Only databases of one feature space merge, and these have: {spaces}. Build them alike.")
     pairs = sum(manifest.pairs for manifest in manifests)
-    return _joined(manifests, [database.fine for database in databases], pairs, progress or _silent)
+    return _joined(manifests, [fine for database in databases for fine in database.domains], pairs, progress or _silent)
 
 
 def _silent(stage: str, done: int, total: int) -> None:
@@ -160,24 +159,40 @@ def _has_both_sides(fine: Prototypes) -> bool:
     return bool(fine.masks.max() > 0.25 and fine.masks.min() < 0.5)
 
 
-def _fitted(draft: DatabaseManifest, fine: Prototypes, report: Progress, *, only_default: bool = False) -> Database:
-    if not _has_both_sides(fine):
+def _fitted(
+    draft: DatabaseManifest, domains: Sequence[Prototypes], report: Progress, *, only_default: bool = False
+) -> Database:
+    if not all(map(_has_both_sides, domains)):
         raise CamoSpaceError(
             "The masks mark next to nothing, or everything. A database needs both objects (white) and background "
             f"(black), and objects of at least 1/{draft.build_size // DINO_PATCH} of the photo's side."
         )
-    default = min(len(fine), building.PAPER_SIZE if draft.recipe == "paper" else building.DEFAULT_SIZE)
-    sizes = [default] if only_default else building.sizes_for(len(fine))
-    tensors = building.tensors_of(fine, sizes, lambda done: report("Fitting values", done, len(sizes)))
-    return Database(draft.model_copy(update={"sizes": sizes, "default_size": default}), tensors)
+    counts = [len(fine) for fine in domains]
+    default = min(sum(counts), building.PAPER_SIZE if draft.recipe == "paper" else building.DEFAULT_SIZE)
+    sizes = [default] if only_default else building.sizes_for(sum(counts))
+    tensors = building.tensors_of(domains, sizes, lambda done: report("Fitting values", done, len(sizes)))
+    layout = {"sizes": sizes, "default_size": default, "domains": counts if len(counts) > 1 else []}
+    return Database(draft.model_copy(update=layout), tensors)
+
+
+def _pooled(domains: list[Prototypes], added: Prototypes) -> list[Prototypes]:
+    """The domains, with `added` in the one that it is most like."""
+    probe = added.directions[:: max(1, len(added) // 512)]
+    home = max(domains, key=lambda fine: float((probe @ fine.directions.T).amax(dim=1).mean()))
+    return [
+        building.reduce(Prototypes.join([fine, added]), building.FINE_SIZE) if fine is home else fine
+        for fine in domains
+    ]
 
 
 def _joined(
     manifests: Sequence[DatabaseManifest], parts: Sequence[Prototypes], pairs: int, report: Progress
 ) -> Database:
-    pool = building.Pool()
-    for part in parts:
-        pool.add(part)
+    domains = list(parts[:MAX_DOMAINS])
+    for part in parts[MAX_DOMAINS:]:
+        domains = _pooled(domains, part)
+    shares = building.even_shares(building.MERGED_FINE_SIZE, [len(fine) for fine in domains])
+    domains = [building.reduce(fine, share) for fine, share in zip(domains, shares, strict=True)]
     # The curve still serves, but the sample that it was fitted on says nothing about the new database.
     calibration = Calibration(
         midpoint=float(np.mean([manifest.calibration.midpoint for manifest in manifests])),
@@ -192,4 +207,4 @@ def _joined(
         "threshold": round(float(np.mean([manifest.threshold for manifest in manifests])), 2),
         "calibration": calibration,
     }
-    return _fitted(manifests[0].model_copy(update=changes), pool.fine(), report)
+    return _fitted(manifests[0].model_copy(update=changes), domains, report)

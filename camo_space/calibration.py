@@ -14,7 +14,7 @@ LEAST_NEGATIVES = 5
 # Keeps the slope finite when the two sides do not overlap.
 SHRINKAGE = 0.5
 # An animal reported as an empty frame is lost; an empty frame reported as an animal costs a glance.
-MISS_COST = 3.0
+MISS_COST = 5.0
 
 
 def evidence_sample(
@@ -34,8 +34,13 @@ def evidence_sample(
     return positives, negatives
 
 
-def fit_calibration(positives: Sequence[float], negatives: Sequence[float], default: Calibration) -> Calibration:
-    """Logistic regression with the two sides weighted equally, a missed object counting `MISS_COST` times."""
+def fit_calibration(
+    positives: Sequence[float], negatives: Sequence[float], default: Calibration, default_worth: int = 0
+) -> Calibration:
+    """Logistic regression with the two sides weighted equally, a missed object counting `MISS_COST` times.
+
+    A small sample is noisy, so the default's midpoint counts as much as `default_worth` negatives.
+    """
     if len(negatives) < LEAST_NEGATIVES or not positives:
         return default
     present, absent = np.array(positives), np.array(negatives)
@@ -49,4 +54,5 @@ def fit_calibration(positives: Sequence[float], negatives: Sequence[float], defa
 
     bounds = [(both.min(), both.max()), (default.slope / 10, default.slope * 10)]
     midpoint, slope = minimize(loss, [np.median(both), default.slope], bounds=bounds).x
+    midpoint = np.average([midpoint, default.midpoint], weights=[len(negatives), default_worth])
     return Calibration(midpoint=midpoint, slope=slope, positives=len(positives), negatives=len(negatives))

@@ -8,12 +8,15 @@ from PIL import Image
 
 from camo_space.calibration import evidence_sample, fit_calibration
 from camo_space.evaluation.metrics import s_measure, score_map
-from camo_space.hub.manifests import DatabaseManifest, Score
+from camo_space.hub.manifests import Calibration, DatabaseManifest, Score
 from camo_space.outlines import resize_map
 from camo_space.pipelines.ragseg import RagSegPipeline
 from camo_space.ragseg.database import Database
 from camo_space.scenes import Scene
 
+# About what cod-val gives, and how many object-free crops of a database's own weigh as much.
+DEFAULT_CALIBRATION = Calibration(midpoint=0.5, slope=10.0)
+DEFAULT_WORTH = 40
 HOLD_EVERY = 5
 MOST_HELD = 40
 # Mean patch features this alike come from one shot: a copy, a crop, a mirror image or the next frame.
@@ -117,4 +120,6 @@ def calibrated(database: Database, pairs: Iterable[tuple[Scene, np.ndarray]], de
     """The manifest with its `found` curve fitted on these pairs and their crops."""
     find = RagSegPipeline("fast", database, device)
     sample = evidence_sample(pairs, lambda scene, view: find.evidence(scene, view, find.defaults))
-    return database.manifest.model_copy(update={"calibration": fit_calibration(*sample, database.manifest.calibration)})
+    return database.manifest.model_copy(
+        update={"calibration": fit_calibration(*sample, DEFAULT_CALIBRATION, DEFAULT_WORTH)}
+    )

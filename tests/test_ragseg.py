@@ -61,9 +61,9 @@ def test_fitted_values_predict_unseen_patches():
 def test_points_obey_their_thresholds(seed):
     retrieval_map = resize_map((np.random.default_rng(seed).random((8, 8)) * 1.6 - 0.4).clip(0, 1), (112, 112))
     ours = dataclasses.replace(OURS, threshold=0.4)
-    for make, options in ((prompts.paper_prompts, PAPER), (prompts.part_prompts, ours)):
-        chosen = make(retrieval_map, options)
-        assert [prompt.points for prompt in chosen] == [prompt.points for prompt in make(retrieval_map, options)]
+    for make, options in ((prompts.paper_attempts, PAPER), (prompts.our_attempts, ours)):
+        chosen, again = ([prompt for attempt in make(retrieval_map, options) for prompt in attempt] for _ in range(2))
+        assert [prompt.points for prompt in chosen] == [prompt.points for prompt in again]
         for prompt in chosen:
             values = {
                 side: [retrieval_map[int(y * 112), int(x * 112)] for x, y, on in prompt.points if on == side]
@@ -77,7 +77,7 @@ def test_points_obey_their_thresholds(seed):
 def test_the_papers_prompt():
     retrieval_map = np.zeros((256, 256), np.float32)
     retrieval_map[:100, :100], retrieval_map[100:120, :100] = 1, 0.35
-    (prompt,) = prompts.paper_prompts(retrieval_map, PAPER)
+    ((prompt,),) = prompts.paper_attempts(retrieval_map, PAPER)
     assert [on_object for _, _, on_object in prompt.points] == [True] * 10 + [False] * 10
     assert prompt.box is None and np.array_equal(prompt.mask_logits, retrieval_map > 0)
 

@@ -26,6 +26,7 @@ def main(
     recipe: Annotated[str, typer.Option(help="fitted, or paper.")] = "fitted",
     merge: Annotated[bool, typer.Option("--merge", help="Join the sources, which are databases.")] = False,
     every: Annotated[int, typer.Option(help="Use every Nth pair.", min=1)] = 1,
+    threshold: Annotated[float | None, typer.Option(help="The default threshold.", min=0.01, max=0.99)] = None,
     validation: Annotated[
         list[str] | None, typer.Option(help="Pairs to calibrate and score on. Can be repeated.")
     ] = None,
@@ -66,7 +67,9 @@ def main(
         return [score for source, report in reports.items() for score in report.scores(runs.validation_name(source))]
 
     destination.deliver(
-        manifest.model_copy(update={"data": describe or manifest.data}), database.tensors, measured if checks else None
+        manifest.model_copy(update={"data": describe or manifest.data, "threshold": threshold or manifest.threshold}),
+        database.tensors,
+        measured if checks else None,
     )
 
 

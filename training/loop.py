@@ -47,6 +47,7 @@ class Outcome:
     step: int
     score: float
     losses: list[float]
+    processes: int
 
     def summary(self, measure: str) -> dict[str, str | int | float | bool]:
         """For the artifact's manifest."""
@@ -54,6 +55,7 @@ class Outcome:
         first, last = (round(float(np.mean(part)), 4) for part in (self.losses[:span], self.losses[-span:]))
         return {
             "steps": len(self.losses),
+            "processes": self.processes,
             "chosen step": self.step,
             "early loss": first,
             "late loss": last,
@@ -125,7 +127,9 @@ def fit(
                 saved = time.monotonic()
     if accelerator.is_main_process:
         objective.load_state_dict(state["best"])
-    return broadcast_object_list([Outcome(state["best_step"], state["score"], state["losses"])])[0]
+    return broadcast_object_list(
+        [Outcome(state["best_step"], state["score"], state["losses"], accelerator.num_processes)]
+    )[0]
 
 
 def _optimizer(objective: nn.Module, schedule: Schedule) -> torch.optim.Optimizer:

@@ -1,4 +1,4 @@
-"""Train CLIP's prompts on seen classes: `python -m training.prompts DATA --out DIR`, or under `accelerate launch -m`."""
+"""Train CLIP's prompts on seen classes: `python -m training.prompts DATA --out DIR`."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -31,6 +31,8 @@ Batch = dict[str, torch.Tensor]
 # The CPU recipe prompts the last blocks alone, so that the others' output can be cached.
 CPU_DEPTH = 3
 PAPER_DEPTH = 9
+# A hundred photos overfit, so the CPU recipe also holds each image embedding near the stock one, by this weight.
+ANCHOR = 15.0
 # Section 3.3's sentence and its variants.
 PAPER_TEMPLATES = [
     form.replace("WORD", word)
@@ -43,7 +45,7 @@ PAPER_TEMPLATES = [
 ]
 SCHEDULES = {
     runs.Recipe.CPU: Schedule(
-        optimizer="adamw", learning_rate=2e-3, batch=16, epochs=5, warm_up=0.1, clip_norm=1.0, validations=4
+        optimizer="adamw", learning_rate=1e-3, batch=16, epochs=3, warm_up=0.1, clip_norm=1.0, validations=3
     ),
     # Section 4.1.3, with MaPLe's epoch of warm-up.
     runs.Recipe.PAPER: Schedule(
@@ -82,9 +84,11 @@ class PromptSamples(Dataset[Batch]):
 
 
 class Objective(nn.Module):
-    def __init__(self, learner: PromptLearner, names: TextStem) -> None:
+    def __init__(self, learner: PromptLearner, names: TextStem, anchor: float = 0.0) -> None:
         super().__init__()
-        self.learner, self.names = learner, names
+        self.learner, self.names, self.anchor = learner, names, anchor
+        # In a tuple, so that it is no submodule and is not trained.
+        self.stock = (learner.untrained(),)
 
     def logits(self, embeddings: torch.Tensor) -> torch.Tensor:
         return self.learner.clip.logit_scale * embeddings @ self.learner.encode_text(self.names).T
@@ -96,7 +100,13 @@ class Objective(nn.Module):
             if "stem" in batch
             else VisionStem(learner.clip, learner.design.first_block)(batch["pixels"])[0]
         )
-        return cross_entropy(self.logits(learner.encode_image(stem, batch["alpha"])), batch["class"])
+        embeddings = learner.encode_image(stem, batch["alpha"])
+        loss = cross_entropy(self.logits(embeddings), batch["class"])
+        if not self.anchor:
+            return loss
+        with torch.no_grad():
+            anchors = self.stock[0].encode_image(stem, batch["alpha"])
+        return loss + self.anchor * (1 - (embeddings * anchors).sum(dim=1)).mean()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -169,8 +179,10 @@ def main(
         None if paper else runs.feature_store(cache),
     )
     classes, schedule = OVCAMO_SEEN, runs.adjusted(SCHEDULES[recipe], epochs, learning_rate)
-    objective = Objective(learner, learner.text_stem(classes))
-    learner.start_from(objective.names)
+    objective = Objective(learner, learner.text_stem(classes), 0 if paper else ANCHOR)
+    learner.start_from(
+        objective.names, torch.from_numpy(Scene(pairs[0].photo, store).features(encoder)[0])[None].to(device).float()
+    )
     checks = Checks.of(check_pairs, classes, encoder, store)
 
     def merit(trained: Objective) -> float:
@@ -191,7 +203,7 @@ def main(
     )
     if not accelerator.is_main_process:
         return
-    stock = Objective(PromptLearner(design.model_copy(update={"depth": 0}), model).to(device), objective.names)
+    stock = Objective(learner.untrained(), objective.names)
     name = f"{runs.validation_name(validation)}, seen classes, true masks"
     vocabulary = list(dict.fromkeys(label for names in (*READY_LISTS.values(), OTHER_THINGS) for label in names))
     manifest = PromptsManifest(

@@ -1,4 +1,4 @@
-"""Train COCUS's adapted SAM: `python -m training.segmenter DATA --out DIR`, or the same under `accelerate launch -m`."""
+"""Train COCUS's adapted SAM: `python -m training.segmenter DATA --out DIR`."""
 
 import dataclasses
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from camo_space.cocus.decoder import Decoded
 from camo_space.cocus.losses import edge_loss, mask_loss
 from camo_space.cocus.naming import load_namer
 from camo_space.cocus.segmenter import AdaptedSam, enlarge
-from camo_space.cocus.stored import tensors_of
+from camo_space.cocus.stored import restore, tensors_of
 from camo_space.evaluation import PairSet, evaluate
 from camo_space.evaluation.metrics import s_measure
 from camo_space.hub.artifacts import load_artifact
@@ -66,12 +66,12 @@ PLANS = {
             optimizer="adamw",
             learning_rate=5e-4,
             batch=4,
-            epochs=5,
+            epochs=3.5,
             warm_up=0.03,
             weight_decay=0.05,
             clip_norm=1.0,
             averaged=0.1,
-            validations=3,
+            validations=4,
         ),
     ),
     # Section 4.1.3. A photo and its mirror image are two samples, so ten epochs are the paper's twenty.
@@ -97,14 +97,14 @@ class Objective(nn.Module):
             [tensor.float() for key, tensor in batch.items() if key.startswith(name)] for name in ("dino/", "sam/")
         )
         if network.encoder_adapters:
-            device = str(batch["target"].device)
+            device = str(batch["sam target"].device)
             maps = list(network.encoder_adapters(load_sam(design.sam, device), batch["sam pixels"]))
             taps = list(load_dino(design.dino, device)(batch["dino pixels"])) if design.dino else []
         located = network.locate(taps)
-        return network(maps, located, conditions), located
+        return network(maps, located, conditions, batch["window"]), located
 
     def forward(self, batch: Batch) -> torch.Tensor:
-        target, conditions = batch["target"], batch.get("conditions")
+        target, conditions = batch["sam target"], batch.get("conditions")
         if conditions is not None:
             conditions = conditions * (torch.rand(len(target), 1, 1, device=target.device) > CONDITIONS_DROPPED)
         decoded, located = self.predict(batch, conditions)
@@ -114,7 +114,9 @@ class Objective(nn.Module):
         if decoded.edge is not None:
             loss = loss + edge_loss(enlarge(decoded.edge, side), target)
         if located:
-            loss = loss + BRANCH_LOSS * mask_loss(located.coarse, adaptive_avg_pool2d(target, located.coarse.shape[-1]))
+            loss = loss + BRANCH_LOSS * mask_loss(
+                located.coarse, adaptive_avg_pool2d(batch["dino target"], located.coarse.shape[-1])
+            )
             loss = loss + PRESENCE_LOSS * binary_cross_entropy_with_logits(located.presence, present)
         return loss
 
@@ -131,7 +133,7 @@ def mean_s_measure(objective: Objective, samples: Sequence[Sample], encoders: En
         maps = enlarge(objective.predict(batch, batch.get("conditions"))[0].mask, encoders.target_size).sigmoid().cpu()
         scores += [
             s_measure(soft[0].numpy(), truth[0].numpy() > 0.5)
-            for soft, truth in zip(maps, items["target"], strict=True)
+            for soft, truth in zip(maps, items["sam target"], strict=True)
         ]
     return fmean(scores)
 
@@ -162,6 +164,10 @@ def main(
     conditions: bool = True,
     multi_way: bool = True,
     edge: bool = True,
+    close_view: Annotated[
+        bool, typer.Option(help="Also learn from SAM's view of a crop beside DINOv2's of all.")
+    ] = True,
+    start_from: Annotated[str | None, typer.Option(help="A segmenter with the same parts, to train further.")] = None,
     views: Annotated[int | None, typer.Option(help="The photo, its mirror image, then crops.", min=1)] = None,
     epochs: runs.Epochs = None,
     learning_rate: float | None = None,
@@ -182,36 +188,44 @@ def main(
     runtime = choose_runtime(device, exact=recipe is runs.Recipe.PAPER)
     store = None if plan.encoder_adapters else runs.feature_store(cache)
     namer = load_namer(load_artifact(prompts, PromptsManifest), runtime) if conditions else None
+    patches, views = plan.dino if dino is None else None if dino == "none" else name_backbone(dino), views or plan.views
     design = runs.designed(
         SegmenterDesign,
         sam=name_backbone(sam) if sam else plan.sam,
         sam_size=sam_size or plan.sam_size,
-        dino=plan.dino if dino is None else None if dino == "none" else name_backbone(dino),
+        dino=patches,
         dino_size=dino_size,
         encoder_adapters=plan.encoder_adapters,
         condition_width=namer.learner.clip.width if namer else None,
         multi_way=multi_way and conditions,
         edge=edge,
+        close_view=close_view and patches is not None and views > 2,
     )
-    encoders = Encoders(
-        dino_encoder(design.dino, design.dino_size, runtime) if design.dino else None,
-        sam_encoder(design.sam, design.sam_size, runtime),
-        store,
-        design.sam_size if store is None else design.sam_size // 2,
-    )
+    by_name = {"sam": sam_encoder(design.sam, design.sam_size, runtime)}
+    if design.dino:
+        by_name["dino"] = dino_encoder(design.dino, design.dino_size, runtime)
+    encoders = Encoders(by_name, store, design.sam_size if store is None else design.sam_size // 2)
     vocabulary = pairs.vocabulary or DEFAULT_VOCABULARY
     with accelerator.main_process_first():
         samples = collect(
-            pairs, encoders, namer, vocabulary, views=views or plan.views, empties=store is not None, stage="Encoding"
+            pairs,
+            encoders,
+            namer,
+            vocabulary,
+            stage="Encoding",
+            views=views,
+            empties=store is not None,
+            close_views=design.close_view,
         )
         for more in extras:
-            samples += collect(more, encoders, None, vocabulary, views=1, empties=False, stage="Encoding extra pairs")
-        check_samples = collect(
-            checks, encoders, namer, vocabulary, views=1, empties=False, stage="Encoding validation"
-        )
+            samples += collect(more, encoders, None, vocabulary, stage="Encoding extra pairs")
+        check_samples = collect(checks, encoders, namer, vocabulary, stage="Encoding validation")
     schedule = runs.adjusted(plan.schedule, epochs, learning_rate)
     torch.manual_seed(seed)
     objective = Objective(AdaptedSam(design, device))
+    if start_from:
+        restore(objective.network, load_artifact(start_from, SegmenterManifest).tensors, start_from)
+        objective.requires_grad_(True)
     outcome = fit(
         objective,
         SegmenterSamples(samples, encoders, design.condition_width),
@@ -222,7 +236,7 @@ def main(
         accelerator=accelerator,
         checkpoint=destination.checkpoint,
         settings=runs.describe_run(
-            [pairs, checks, *extras], design, schedule, len(samples), seed, namer and namer.digest
+            [pairs, checks, *extras], design, schedule, len(samples), seed, start_from, namer and namer.digest
         ),
     )
     if not accelerator.is_main_process:
@@ -239,6 +253,7 @@ def main(
             "samples": len(samples),
             "seed": seed,
         }
+        | {"continued from an earlier run": bool(start_from)}
         | outcome.summary("validation S"),
     )
 

@@ -31,7 +31,7 @@ def cache_folder() -> Path:
     return Path(os.environ.get("CAMO_SPACE_CACHE") or user_cache_path("camo-space"))
 
 
-def int8_session(key: str, network: Callable[[], nn.Module], size: int) -> Any:
+def int8_session(key: str, network: Callable[[], nn.Module], size: int, outliers: bool) -> Any:
     # A session's threads do not survive a fork, so each process opens its own.
     name = (key, os.getpid())
     if (session := _sessions.get(name)) is not None:
@@ -40,22 +40,22 @@ def int8_session(key: str, network: Callable[[], nn.Module], size: int) -> Any:
         if name not in _sessions:
             if len(_sessions) >= OPEN_SESSIONS:
                 del _sessions[next(reversed(_sessions))]
-            _sessions[name] = _open(_prepared(key, network, size))
+            _sessions[name] = _open(_prepared(key, network, size, outliers))
         return _sessions[name]
 
 
-def _prepared(key: str, network: Callable[[], nn.Module], size: int) -> Path:
+def _prepared(key: str, network: Callable[[], nn.Module], size: int, outliers: bool) -> Path:
     digest = hashlib.sha256(f"{key}/{EXPORT_VERSION}".encode()).hexdigest()[:24]
     path = cache_folder() / "int8" / f"{digest}.onnx"
     if not path.exists():
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             if not path.exists():
-                _export(network(), size, Path(scratch)).replace(path)
+                _export(network(), size, outliers, Path(scratch)).replace(path)
     return path
 
 
-def _export(network: nn.Module, size: int, scratch: Path) -> Path:
+def _export(network: nn.Module, size: int, outliers: bool, scratch: Path) -> Path:
     import onnxruntime
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
@@ -75,6 +75,7 @@ def _export(network: nn.Module, size: int, scratch: Path) -> Path:
             folded,
             quantized,
             op_types_to_quantize=["MatMul"],
+            nodes_to_exclude=_narrowing_layers(folded) if outliers else [],
             per_channel=True,
             reduce_range=True,
             weight_type=QuantType.QInt8,
@@ -82,6 +83,17 @@ def _export(network: nn.Module, size: int, scratch: Path) -> Path:
     finally:
         logging.disable(logging.NOTSET)
     return quantized
+
+
+def _narrowing_layers(path: Path) -> list[str]:
+    """Each MLP's second layer. The quantiser renames a Gemm as it turns it into a MatMul."""
+    import onnx
+
+    graph = onnx.load(path).graph
+    narrowing = {
+        weight.name for weight in graph.initializer if len(weight.dims) == 2 and weight.dims[0] > weight.dims[1]
+    }
+    return [node.name + suffix for node in graph.node if narrowing & set(node.input) for suffix in ("", "_MatMul")]
 
 
 def _open(path: Path) -> Any:

@@ -57,6 +57,8 @@ class ImageEncoder:
     network: Callable[[], nn.Module] = field(compare=False)
     """Gives the module, on the runtime's device. It maps pixels to a tuple of batch-first tensors."""
     statistics: Statistics = IMAGENET
+    outliers: bool = False
+    """Whether the MLPs' hidden values have outliers that int8 cannot hold, as CLIP's do."""
 
     @property
     def key(self) -> str:
@@ -64,14 +66,14 @@ class ImageEncoder:
 
     def load(self) -> None:
         if self.runtime.precision == "int8":
-            int8_session(self.key, self.network, self.size)
+            int8_session(self.key, self.network, self.size, self.outliers)
         else:
             self.network()
 
     def __call__(self, pixels: np.ndarray) -> list[Features]:
         inputs = normalise(pixels, self.statistics)
         if self.runtime.precision == "int8":
-            session = int8_session(self.key, self.network, self.size)
+            session = int8_session(self.key, self.network, self.size, self.outliers)
             passes = (session.run(None, {"pixels": photo[None].numpy()}) for photo in inputs)
             # torch converts to half precision with vector instructions; NumPy does not.
             return [tuple(torch.from_numpy(output[0]).half().numpy() for output in outputs) for outputs in passes]

@@ -52,7 +52,8 @@ def fetch(backbone: Backbone) -> Path:
         # Someone else's artifact can name any repo, so see the size of one that we do not know before fetching it.
         if backbone not in KNOWN and sum(file.file_size or 0 for file in download(dry_run=True)) > MAX_BYTES:
             raise CamoSpaceError(
-                f"The model {backbone.repo} is over {MAX_BYTES // 10**9} GB. If you trust it, fetch it with `hf download`."
+                f"The model {backbone.repo} is over {MAX_BYTES // 10**9} GB. "
+                "If you trust it, fetch it with `hf download`."
             )
         return Path(download())
     except (OSError, DryRunError, HFValidationError, RevisionResolutionError) as error:

@@ -26,7 +26,8 @@ from camo_space.scenes import PLAIN, FeatureStore, Scene, View
 CLOSE_SCALE = 1.2
 CLOSE_LEAST = 0.1
 CLOSE_STEPS = 64
-CLOSE_WEIGHT = 1.0
+# The close view counts this many times as much as the whole photo.
+CLOSE_WEIGHT = 2.0
 # A name fits when its cosine is at most this far below the best stored name's. Chosen on cod-val.
 FIT_MARGIN = 0.04
 # The stored names' tensor, in a prompts artifact.

@@ -50,16 +50,24 @@ class PromptLearner(nn.Module):
     def __init__(self, design: PromptDesign, clip: Clip) -> None:
         super().__init__()
         self.design, self.clip, vision = design, clip, clip.vision
-        self.text_prompts = nn.Parameter(0.02 * torch.randn(design.depth, CONTEXT_TOKENS, clip.text_width))
+        self.text_prompts = nn.Parameter(normalize(torch.randn(design.depth, CONTEXT_TOKENS, clip.text_width), dim=-1))
+        # The slots' magnitudes differ a thousandfold between blocks. Kept apart, one learning rate suits all prompts.
+        self.text_scales = nn.Parameter(torch.zeros(design.depth, CONTEXT_TOKENS, 1))
         self.injectors = nn.ModuleList(nn.Linear(clip.text_width, vision.width) for _ in range(design.depth))
         self.alpha = nn.Conv2d(1, vision.width, vision.patch, vision.patch, bias=False)
         nn.init.zeros_(self.alpha.weight)
         self.pool_gain = nn.Parameter(torch.ones(())) if design.pool_bias else None
 
+    def untrained(self) -> "PromptLearner":
+        """The stock model behind the same interface."""
+        return PromptLearner(self.design.model_copy(update={"depth": 0}), self.clip).to(self.clip.device)
+
     def stem_encoder(self, runtime: Runtime) -> ImageEncoder:
         clip, blocks = self.clip, self.design.first_block
-        name = f"{self.design.clip}/{blocks} blocks"
-        return ImageEncoder(name, clip.vision.size, runtime, lambda: VisionStem(clip, blocks).eval(), clip.statistics)
+        name = f"{self.design.clip}/first {blocks} blocks"
+        return ImageEncoder(
+            name, clip.vision.size, runtime, lambda: VisionStem(clip, blocks).eval(), clip.statistics, outliers=True
+        )
 
     def encode_image(self, stem: torch.Tensor, alpha: torch.Tensor | None = None) -> torch.Tensor:
         """Unit embeddings from the stem's tokens. `alpha` is B x size x size in 0..1; None means all ones."""
@@ -67,7 +75,7 @@ class PromptLearner(nn.Module):
         tokens = stem
         if alpha is not None:
             # Fed alpha - 1, so that the all-one mask changes nothing.
-            shift = self.alpha(alpha[:, None] - 1).flatten(2).transpose(1, 2)
+            shift = self.alpha((alpha[:, None] - 1) / vision.patch).flatten(2).transpose(1, 2)
             tokens = tokens + nn.functional.pad(shift, (0, 0, vision.prefix_tokens, 0))
             if self.pool_gain is not None:
                 cover = adaptive_avg_pool2d(alpha, vision.size // vision.patch).flatten(1)
@@ -96,18 +104,31 @@ class PromptLearner(nn.Module):
         return (self._text_head(stem.ids, stem.tokens, self.design.depth) + stem.frozen) / 2
 
     @torch.no_grad()
-    def start_from(self, stem: TextStem) -> None:
-        """Set each prompt to what its slots hold on average, so that training starts near the stock model."""
+    def start_from(self, stem: TextStem, image_stem: torch.Tensor) -> None:
+        """Start near the stock model: a text prompt as what its slots hold on average, a visual one as a plain patch.
+
+        Random or zero visual prompts draw so much attention that they move SigLIP's embedding by a fifth.
+        """
+        vision = self.clip.vision
+        for index, injector in enumerate(self.injectors, start=self.design.first_block):
+            injector.bias.copy_(image_stem[0, image_stem[0].norm(dim=1).median(dim=0).indices])
+            injector.weight.mul_(0.1)
+            image_stem = vision.blocks[index](vision.first_norm(image_stem) if index == 0 else image_stem)
         tower, tokens = load_text_tower(self.clip), stem.tokens
         for depth in range(self.design.depth):
-            self.text_prompts[depth] = tokens[:, tower.first_word : tower.first_word + CONTEXT_TOKENS].mean(dim=0)
+            slots = tokens[:, tower.first_word : tower.first_word + CONTEXT_TOKENS].mean(dim=0)
+            self.text_scales[depth] = slots.norm(dim=1, keepdim=True).log()
+            self.text_prompts[depth] = slots / self.text_scales[depth].exp()
             tokens = tower.run(self.design.first_block + depth, tokens)
 
     def _text_head(self, ids: torch.Tensor, tokens: torch.Tensor, depth: int) -> torch.Tensor:
         tower, first = load_text_tower(self.clip), self.design.first_block
         for index in range(first, len(tower.blocks)):
             if index - first < depth:
-                tokens = tokens.clone()
-                tokens[:, tower.first_word : tower.first_word + CONTEXT_TOKENS] = self.text_prompts[index - first]
+                tokens, prompts = (
+                    tokens.clone(),
+                    self.text_prompts[index - first] * self.text_scales[index - first].exp(),
+                )
+                tokens[:, tower.first_word : tower.first_word + CONTEXT_TOKENS] = prompts
             tokens = tower.run(index, tokens)
         return normalize(tower.read_out(ids, tokens), dim=-1)

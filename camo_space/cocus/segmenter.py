@@ -13,6 +13,7 @@ from camo_space.backbones.weights import fetch
 from camo_space.cocus.adapters import BRANCH_WIDTH, EncoderAdapters, Located, PatchBranch, PromptAdapter, zeroed
 from camo_space.cocus.decoder import Decoded, Decoder
 from camo_space.hub.manifests import SegmenterDesign
+from camo_space.scenes import WHOLE
 
 
 class AdaptedSam(nn.Module):
@@ -36,13 +37,18 @@ class AdaptedSam(nn.Module):
         return self.patch_branch(taps) if self.patch_branch else None
 
     def forward(
-        self, maps: Sequence[torch.Tensor], located: Located | None, conditions: torch.Tensor | None
+        self,
+        maps: Sequence[torch.Tensor],
+        located: Located | None,
+        conditions: torch.Tensor | None,
+        windows: torch.Tensor | None = None,
     ) -> Decoded:
-        """`maps` are SAM's, at strides 4, 8 and 16."""
+        """`maps` are SAM's, at strides 4, 8 and 16. `windows` (B x 4) are the boxes of DINOv2's view that SAM saw."""
         fine, middle, coarse = maps
         if located:
-            coarse = coarse + self.into_image(enlarge(located.features, coarse.shape[-1]))
-            middle = middle + enlarge(self.into_skip(located.features), middle.shape[-1])
+            windows = coarse.new_tensor([WHOLE] * len(coarse)) if windows is None else windows
+            coarse = coarse + self.into_image(_through(windows, located.features, coarse.shape[-1]))
+            middle = middle + _through(windows, self.into_skip(located.features), middle.shape[-1])
         tokens = self.prompt_adapter(conditions, len(coarse)) if self.prompt_adapter else None
         return self.decoder(fine, middle, coarse, tokens)
 
@@ -74,6 +80,16 @@ class _AdaptedEncoder(nn.Module):
 
     def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, ...]:
         return self.adapters(self.stock, pixels)
+
+
+def _through(windows: torch.Tensor, grid: torch.Tensor, side: int) -> torch.Tensor:
+    """Each grid's window, resampled to side x side."""
+    steps = (torch.arange(side, device=grid.device) + 0.5) / side
+    x, y = (2 * torch.lerp(windows[:, [axis]], windows[:, [axis + 2]], steps) - 1 for axis in (0, 1))
+    places = torch.stack(torch.broadcast_tensors(x[:, None], y[:, :, None]), dim=-1)
+    # Keeping to the outer cells' centres repeats the border.
+    limit = 1 - 1 / grid.shape[-1]
+    return nn.functional.grid_sample(grid, places.clamp(-limit, limit).to(grid.dtype), align_corners=False)
 
 
 def enlarge(grid: torch.Tensor, side: int) -> torch.Tensor:

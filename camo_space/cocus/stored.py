@@ -33,7 +33,8 @@ def restore(module: nn.Module, tensors: Mapping[str, np.ndarray], source: str) -
         expected, came = (tuple(side[name].shape) if name in side else "nothing" for side in (parameters, tensors))
         if expected != came:
             raise CamoSpaceError(
-                f"{source} does not match its own config.json: for {name!r:.80}, {expected} was expected and {came} came."
+                f"{source} does not match its own config.json: "
+                f"for {name!r:.80}, {expected} was expected and {came} came."
             )
     module.eval().requires_grad_(False)
     for name, parameter in parameters.items():

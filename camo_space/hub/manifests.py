@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from camo_space.backbones.catalog import DINO_PATCH, Backbone
 
 FORMAT_VERSION = 1
+MAX_DOMAINS = 8
 
 Text = Annotated[str, Field(max_length=500)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -68,6 +69,8 @@ class DatabaseManifest(Manifest):
     sizes: list[Annotated[int, Field(ge=1, le=65536)]] = Field(min_length=1, max_length=12)
     """The values that `prototypes` can take."""
     default_size: int
+    domains: list[Annotated[int, Field(ge=1)]] = Field(default=[], max_length=MAX_DOMAINS)
+    """In a merged database, how many consecutive fine prototypes came from each part. Empty for one part."""
     threshold: Share
     calibration: Calibration
     clustering: dict[Text, int] = Field(max_length=10)
@@ -85,6 +88,8 @@ class SegmenterDesign(Record):
     """The width of CLIP's embeddings; None for a segmenter that takes no conditions."""
     multi_way: bool = True
     edge: bool = True
+    close_view: bool = False
+    """Whether it was trained to outline from SAM's view of only the region that DINOv2 found."""
 
 
 class SegmenterManifest(Manifest):

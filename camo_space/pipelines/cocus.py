@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -9,11 +10,11 @@ import numpy as np
 import torch
 from scipy.special import expit
 
+from camo_space import regions
 from camo_space.backbones.clip import load_text_tower
 from camo_space.backbones.dino import dino_encoder
 from camo_space.backbones.runtime import ImageEncoder, choose_runtime
 from camo_space.cocus.adapters import Located
-from camo_space.cocus.decoder import Decoded
 from camo_space.cocus.naming import Namer, load_namer
 from camo_space.cocus.segmenter import AdaptedSam
 from camo_space.cocus.stored import check_backbones, restore
@@ -24,9 +25,15 @@ from camo_space.labels import DEFAULT_VOCABULARY, read_labels
 from camo_space.options import Options
 from camo_space.outlines import resize_map
 from camo_space.pipelines.base import PLAINLY_EMPTY, Pipeline
-from camo_space.pipelines.drafts import Draft
+from camo_space.pipelines.drafts import CANVAS, Draft
 from camo_space.results import FoundObject, Stages
-from camo_space.scenes import Features, Scene, View
+from camo_space.scenes import PLAIN, Features, Scene, View
+
+# Low, so that the close view leaves out nothing that may belong to the object.
+CLOSE_LEVEL = 0.2
+# Outside the close view only the coarse map speaks, and never loudly enough to enter the mask.
+UNSEEN_WEIGHT = 0.45
+EDGE_CANVAS = 224
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +67,9 @@ class CosPipeline(Pipeline):
     def evidence(self, scene: Scene, view: View) -> float:
         """What the segmenter's calibration turns into a confidence."""
         located = self._locate(scene, view)
-        return float(located.presence if located else self._decode(scene, view, None, None).object_score)
+        if located:
+            return float(located.presence)
+        return float(self._network(self._batch_of_one(scene.features(self._sam, view)), None, None).object_score)
 
     def _digests(self) -> list[str]:
         return [self.model.digest, self.model.manifest.calibration.model_dump_json()]
@@ -77,20 +86,36 @@ class CosPipeline(Pipeline):
     def _locate(self, scene: Scene, view: View) -> Located | None:
         return self._network.locate(self._batch_of_one(scene.features(self._dino, view))) if self._dino else None
 
-    def _decode(self, scene: Scene, view: View, located: Located | None, conditions: torch.Tensor | None) -> Decoded:
-        return self._network(self._batch_of_one(scene.features(self._sam, view)), located, conditions)
+    def _close_view(self, located: Located | None) -> View:
+        if located is None or not self.model.manifest.design.close_view:
+            return PLAIN
+        return regions.close_view(expit(_array(located.coarse)), CLOSE_LEVEL)
+
+    @torch.no_grad()
+    def _encode(self, scenes: Sequence[Scene], options: Options) -> None:
+        super()._encode(scenes, options)
+        for scene in scenes:
+            scene.features(self._sam, self._close_view(self._locate(scene, PLAIN)))
 
     @torch.no_grad()
     def _draft(self, scene: Scene, view: View, options: Options) -> Draft:
-        calibration, canvas = self.model.manifest.calibration, (self._sam.size, self._sam.size)
-        located = self._locate(scene, view)
+        located, side = self._locate(scene, view), max(CANVAS, self._sam.size)
         coarse = expit(_array(located.coarse)) if located else None
-        confidence = calibration.confidence(float(located.presence) if located else self.evidence(scene, view))
+        evidence = float(located.presence) if located else self.evidence(scene, view)
+        confidence = self.model.manifest.calibration.confidence(evidence)
+        soft_map = np.zeros((side, side), np.float32) if coarse is None else resize_map(coarse, (side, side))
         if coarse is not None and confidence < PLAINLY_EMPTY:
-            return Draft(resize_map(coarse, canvas), confidence, Stages(coarse))
-        decoded = self._decode(scene, view, located, self._conditions(scene, options))
-        edge = None if decoded.edge is None else expit(_array(decoded.edge))
-        return Draft(expit(resize_map(_array(decoded.mask), canvas)), confidence, Stages(coarse, edge))
+            return Draft(soft_map, confidence, Stages(coarse))
+        close = self._close_view(located) if view == PLAIN else PLAIN
+        maps = self._batch_of_one(scene.features(self._sam, close if view == PLAIN else view))
+        decoded = self._network(maps, located, self._conditions(scene, options), maps[0].new_tensor([close.crop]))
+        soft_map *= UNSEEN_WEIGHT
+        edge_map = None if decoded.edge is None else np.zeros((EDGE_CANVAS, EDGE_CANVAS), np.float32)
+        for canvas, logits in ((soft_map, decoded.mask), (edge_map, decoded.edge)):
+            if canvas is not None:
+                seen = regions.area_of(close, canvas)
+                seen[:] = expit(resize_map(_array(logits), seen.shape[::-1]))
+        return Draft(soft_map, confidence, Stages(coarse, edge_map))
 
 
 class OvcosPipeline(CosPipeline):

@@ -11,7 +11,8 @@ from camo_space.outlines import MASK_LEVEL, resize_map
 from camo_space.results import Stages
 from camo_space.scenes import WHOLE, Box, View
 
-CANVAS = 896
+# The side of a soft map: about as fine as SAM outlines a close view.
+CANVAS = 640
 ZOOM_CONTEXT = 1.6
 ZOOM_LEAST = 0.3
 # A region that holds more of the photo than this shows nothing new.

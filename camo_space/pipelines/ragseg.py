@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image
 from scipy.special import expit
 
+from camo_space import regions
 from camo_space.backbones import sam
 from camo_space.backbones.catalog import DINO_PATCH, SAM_LARGE, SAM_TINY
 from camo_space.backbones.dino import dino_encoder
@@ -17,7 +18,7 @@ from camo_space.hub.artifacts import Source
 from camo_space.options import Options, read_options
 from camo_space.outlines import resize_map
 from camo_space.pipelines.base import PLAINLY_EMPTY, Pipeline
-from camo_space.pipelines.drafts import Draft
+from camo_space.pipelines.drafts import CANVAS, Draft
 from camo_space.ragseg import prompts, retrieval
 from camo_space.ragseg.database import Database
 from camo_space.results import Stages
@@ -41,14 +42,15 @@ OURS = Options(
     scoring="fitted",
     positive_points=5,
     negative_points=5,
-    positive_threshold=0.5,
+    positive_threshold=0.7,
     negative_threshold=0.2,
     mask_prompt=True,
 )
 # The rest of the soft map is the retrieval map, ramped from 0 to 1 over this span around the threshold.
 SAM_WEIGHT = 0.85
 MAP_RAMP = 0.3
-CANVAS = 640
+# SAM leaves about this much doubt everywhere when it has no points.
+HAZE = 0.08
 
 
 class RagSegPipeline(Pipeline):
@@ -135,7 +137,7 @@ class RagSegPipeline(Pipeline):
         """Where SAM looks. The default options decide it, so that no slider causes another pass."""
         if self.preset == "paper":
             return PLAIN
-        return prompts.close_view(self._maps(scene, PLAIN, self.defaults)[1], self.database.manifest.threshold)
+        return regions.close_view(self._maps(scene, PLAIN, self.defaults)[1], self.database.manifest.threshold)
 
     def _draft(self, scene: Scene, view: View, options: Options) -> Draft:
         assert options.threshold is not None
@@ -145,22 +147,24 @@ class RagSegPipeline(Pipeline):
         if confidence < PLAINLY_EMPTY and not paper:
             return Draft(resize_map(raw.clip(0, 1), (self._sam.size,) * 2), confidence, Stages(raw.clip(0, 1)))
         close = self._close_view(scene) if view == PLAIN else PLAIN
-        if not prompts.holds_parts(close, coarse, options.threshold):
+        if not regions.holds_parts(close, coarse, options.threshold):
             close = PLAIN
         prompt_map = close.render(Image.fromarray(coarse), self._sam.size // sam.MASK_STRIDE, Image.Resampling.BILINEAR)
-        chosen = (prompts.paper_prompts if paper else prompts.part_prompts)(prompt_map, options)
+        attempts = (prompts.paper_attempts if paper else prompts.our_attempts)(prompt_map, options)
         canvas = self._sam.size if paper else CANVAS
         soft_map = np.zeros((canvas, canvas), np.float32)
-        if chosen:
+        seen = regions.area_of(close, soft_map)
+        if attempts:
             features = scene.features(self._sam, close if view == PLAIN else view)
             decoder = sam.PromptedSam(self._sam_backbone, self.runtime.device, features)
-            logits = np.max([decoder.decode(prompt)[0][0] for prompt in chosen], axis=0)
-            left, top, right, bottom = (round(edge * canvas) for edge in close.crop)
-            soft_map[top:bottom, left:right] = expit(resize_map(logits, (right - left, bottom - top)))
+            for attempt in attempts:
+                logits = np.max([decoder.decode(prompt)[0][0] for prompt in attempt], axis=0)
+                seen += expit(resize_map(logits, seen.shape[::-1])) / len(attempts)
         if not paper:
             sharpened = (0.5 + (resize_map(coarse, soft_map.shape) - options.threshold) / MAP_RAMP).clip(0, 1)
             soft_map = SAM_WEIGHT * soft_map + (1 - SAM_WEIGHT) * sharpened
-        return Draft(soft_map, confidence, _stages(coarse, chosen, close, scene.photo.size))
+            soft_map = ((soft_map - HAZE) / (1 - 2 * HAZE)).clip(0, 1)
+        return Draft(soft_map, confidence, _stages(coarse, attempts[-1] if attempts else [], close, scene.photo.size))
 
 
 def _stages(coarse: np.ndarray, chosen: Sequence[sam.Prompt], view: View, size: tuple[int, int]) -> Stages:

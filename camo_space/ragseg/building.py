@@ -1,6 +1,5 @@
 """From photos' patches to a database's tensors, in memory that does not grow with the number of photos."""
 
-import itertools
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -14,6 +13,7 @@ from camo_space.ragseg.retrieval import basis
 SIZES = (128, 256, 512, 1024, 2048, 4096)
 DEFAULT_SIZE = 2048
 FINE_SIZE = 8192
+MERGED_FINE_SIZE = 16384
 # A pool past this many prototypes is clustered down to a third of it.
 POOL_LIMIT = 49152
 # Patches are summarised within bands of foreground share, so that an object's rim keeps prototypes of its own.
@@ -94,14 +94,30 @@ def sizes_for(count: int) -> list[int]:
     return sorted({min(size, count) for size in SIZES})
 
 
-def tensors_of(fine: Prototypes, sizes: Sequence[int], on_size: Callable[[int], None]) -> dict[str, np.ndarray]:
+def tensors_of(
+    domains: Sequence[Prototypes], sizes: Sequence[int], on_size: Callable[[int], None]
+) -> dict[str, np.ndarray]:
     """Everything that a database stores. `on_size` hears how many sizes are done."""
     # Fit to the vectors as they are stored, so that a saved database answers exactly as this one.
-    fine = Prototypes(fine.vectors.half().float(), fine.masks, fine.counts)
-    tensors = {"vectors": fine.vectors.half(), "masks": fine.masks, "counts": fine.counts}
-    for done, size in zip(itertools.count(), sizes):
+    domains = [Prototypes(fine.vectors.half().float(), fine.masks, fine.counts) for fine in domains]
+    joined = Prototypes.join(domains)
+    tensors = {"vectors": joined.vectors.half(), "masks": joined.masks, "counts": joined.counts}
+    for done, size in enumerate(sizes):
         on_size(done)
-        groups = groups_by_side(fine, size)
-        tensors |= {f"groups/{size}": groups.int(), f"values/{size}": fit_values(fine, fine.grouped(groups))}
+        groups, values, taken = [], [], 0
+        for fine, share in zip(domains, even_shares(size, [len(fine) for fine in domains]), strict=True):
+            own = groups_by_side(fine, share)
+            groups.append(taken + own.int())
+            values.append(fit_values(fine, fine.grouped(own)))
+            taken += share
+        tensors |= {f"groups/{size}": torch.cat(groups), f"values/{size}": torch.cat(values)}
     on_size(len(sizes))
     return {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
+
+
+def even_shares(total: int, limits: Sequence[int]) -> list[int]:
+    """Split `total` as evenly as the limits allow."""
+    shares = [0] * len(limits)
+    for done, index in enumerate(sorted(range(len(limits)), key=limits.__getitem__)):
+        shares[index] = min(limits[index], (total - sum(shares)) // (len(limits) - done))
+    return shares

@@ -1,10 +1,12 @@
 """A database: fine prototypes, and for each size K a grouping of them with fitted values.
 
 The fine prototypes with their mean masks and patch counts stand in for the photos, so a database can be
-grown, merged and refitted without them.
+grown, merged and refitted without them. A merged database keeps its parts apart, as domains: what is
+background among camouflaged animals can be the object among salient things.
 """
 
 import hashlib
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -32,7 +34,7 @@ class Prototypes:
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, rows: torch.Tensor) -> "Prototypes":
+    def __getitem__(self, rows: torch.Tensor | slice) -> "Prototypes":
         return Prototypes(self.vectors[rows], self.masks[rows], self.counts[rows])
 
     @cached_property
@@ -54,10 +56,27 @@ class Prototypes:
 
 
 @dataclass(frozen=True, eq=False)
+class Fit:
+    """One domain at one size."""
+
+    prototypes: Prototypes
+    values: torch.Tensor
+    """The weights of `retrieval.basis` that give a patch's share of foreground."""
+    fine: Prototypes
+
+    @cached_property
+    def own_closeness(self) -> float:
+        """The mean cosine of the domain's own patches to their nearest prototype. It is lower in a varied domain."""
+        sample = self.fine[:: max(1, len(self.fine) // 2048)]
+        return float((sample.vectors @ self.prototypes.directions.T).amax(dim=1) @ sample.counts / sample.counts.sum())
+
+
+@dataclass(frozen=True, eq=False)
 class Database:
     manifest: DatabaseManifest
     tensors: dict[str, np.ndarray] = field(repr=False)
     _levels: dict[int, Prototypes] = field(default_factory=dict, init=False, repr=False)
+    _fits: dict[int, list[Fit]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
     def load(cls, source: Source, *, token: Token = None) -> "Database":
@@ -95,9 +114,22 @@ class Database:
             self._levels[size] = self.fine.grouped(torch.tensor(self.tensors[f"groups/{size}"]).long())
         return self._levels[size]
 
-    def values(self, size: int | None = None) -> torch.Tensor:
-        """The weights of `retrieval.basis` that give a patch's share of foreground."""
-        return torch.tensor(self.tensors[f"values/{self.checked_size(size)}"]).float()
+    @property
+    def domains(self) -> list[Prototypes]:
+        """The fine prototypes of each database that was merged into this one."""
+        return [self.fine[rows] for rows in _blocks(self.manifest.domains or [len(self.fine)])]
+
+    def fits(self, size: int | None = None) -> list[Fit]:
+        """Each domain's share of the K prototypes, with its values."""
+        size, width = self.checked_size(size), self.fine.vectors.shape[1]
+        if size not in self._fits:
+            shares = _shares(self.tensors[f"groups/{size}"], self.manifest.domains)
+            values = torch.tensor(self.tensors[f"values/{size}"]).float().split([share + width + 1 for share in shares])
+            self._fits[size] = [
+                Fit(self.level(size)[rows], own, fine)
+                for rows, own, fine in zip(_blocks(shares), values, self.domains, strict=True)
+            ]
+        return self._fits[size]
 
     def prototypes(self, size: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The K vectors and their mean masks."""
@@ -110,6 +142,15 @@ class Database:
         return (level.directions if self.manifest.space.unit_length else level.vectors).numpy()
 
 
+def _blocks(lengths: Sequence[int]) -> list[slice]:
+    return [slice(*ends) for ends in itertools.pairwise(itertools.accumulate(lengths, initial=0))]
+
+
+def _shares(groups: np.ndarray, domains: Sequence[int]) -> list[int]:
+    """How many groups each domain has."""
+    return [len(np.unique(groups[rows].astype(np.int64))) for rows in _blocks(domains or [len(groups)])]
+
+
 def _first_fault(manifest: DatabaseManifest, tensors: dict[str, np.ndarray]) -> str | None:
     width = DINO_WIDTHS.get(manifest.space.encoder)
     if width is None:
@@ -119,18 +160,22 @@ def _first_fault(manifest: DatabaseManifest, tensors: dict[str, np.ndarray]) -> 
     count = tensors["masks"].size if "masks" in tensors else 0
     if not max(manifest.sizes) <= count <= MAX_FINE_PROTOTYPES:
         return f"it has {count} prototypes, not {max(manifest.sizes)} to {MAX_FINE_PROTOTYPES}"
+    if manifest.domains and sum(manifest.domains) != count:
+        return f"its domains hold {sum(manifest.domains)} prototypes, not {count}"
     shapes: dict[str, tuple[int, ...]] = {"vectors": (count, width), "masks": (count,), "counts": (count,)}
     # Far beyond any real value, and low enough that no sum of them overflows.
     ranges = {"vectors": (-1e3, 1e3), "masks": (0, 1), "counts": (1e-3, 1e12)}
     for size in manifest.sizes:
-        shapes |= {f"groups/{size}": (count,), f"values/{size}": (size + width + 1,)}
+        shapes |= {f"groups/{size}": (count,), f"values/{size}": (size + max(1, len(manifest.domains)) * (width + 1),)}
         ranges |= {f"groups/{size}": (0, size - 1), f"values/{size}": (-1e6, 1e6)}
     for name, shape in shapes.items():
         if name not in tensors or tensors[name].shape != shape:
-            return f"{name} should have the shape {shape}, but {tensors[name].shape if name in tensors else 'nothing'} came"
+            came = tensors[name].shape if name in tensors else "nothing"
+            return f"{name} should have the shape {shape}, but {came} came"
         if not ranges[name][0] <= float(tensors[name].min()) <= float(tensors[name].max()) <= ranges[name][1]:
             return f"{name} has values outside {ranges[name]}"
     for size in manifest.sizes:
-        if len(np.unique(tensors[f"groups/{size}"].astype(np.int64))) != size:
+        groups = tensors[f"groups/{size}"]
+        if not sum(_shares(groups, manifest.domains)) == sum(_shares(groups, [])) == size:
             return f"groups/{size} does not have {size} groups"
     return None

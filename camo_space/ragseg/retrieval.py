@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import normalize
 
 from camo_space.options import Options
-from camo_space.ragseg.database import Database, Prototypes
+from camo_space.ragseg.database import Database, Fit, Prototypes
 
 # These two are part of the stored format: a database's values were fitted for them.
 KERNEL_SHARPNESS = 3.0
@@ -18,6 +18,10 @@ EVIDENCE_SHARE = 0.004
 LEAST_PEAK = 0.3
 # The map's own foreground, as the target of the second fit: a soft step at this value.
 OWN_LEVEL, OWN_SHARPNESS = 0.4, 10.0
+# A domain whose prototypes are this much closer, in mean cosine, counts e times as much.
+DOMAIN_SPREAD = 0.03
+# Every photo looks close to a uniform domain, so its closeness to itself counts against it. Chosen on validation.
+DOMAIN_HANDICAP = 1.5
 # Patches scored at a time, which bounds the similarity matrix.
 CHUNK = 1024
 
@@ -38,16 +42,30 @@ def nearest(patches: torch.Tensor, prototypes: Prototypes, top_k: int, similarit
 
 def retrieve(features: np.ndarray, database: Database, options: Options) -> np.ndarray:
     """A side x side map of each patch's share of foreground. Fitted values can overshoot 0..1 a little."""
-    patches, prototypes = torch.from_numpy(features).float(), database.level(options.prototypes)
+    patches = torch.from_numpy(features).float()
     if options.scoring == "fitted":
-        values = database.values(options.prototypes)
-        shares = [basis(chunk, prototypes) @ values for chunk in normalize(patches, dim=1).split(CHUNK)]
+        shares = _fitted_shares(normalize(patches, dim=1), database.fits(options.prototypes))
     else:
         assert options.top_k and options.similarity
+        prototypes = database.level(options.prototypes)
         patches = normalize(patches, dim=1) if database.manifest.space.unit_length else patches
-        neighbours = (nearest(chunk, prototypes, options.top_k, options.similarity) for chunk in patches.split(CHUNK))
-        shares = [prototypes.masks[indices].mean(dim=1) for indices in neighbours]
-    return torch.cat(shares).view(math.isqrt(len(patches)), -1).numpy()
+        neighbours = [nearest(chunk, prototypes, options.top_k, options.similarity) for chunk in patches.split(CHUNK)]
+        shares = prototypes.masks[torch.cat(neighbours)].mean(dim=1)
+    return shares.view(math.isqrt(len(patches)), -1).numpy()
+
+
+def _fitted_shares(patches: torch.Tensor, fits: list[Fit]) -> torch.Tensor:
+    """The domains' answers, weighted by how familiar the photo is to each."""
+    answers, familiarity = [], []
+    for fit in fits:
+        bases = (basis(chunk, fit.prototypes) for chunk in patches.split(CHUNK))
+        shares, closest = zip(
+            *((rows @ fit.values, rows[:, : len(fit.prototypes)].amax(dim=1)) for rows in bases), strict=True
+        )
+        answers.append(torch.cat(shares))
+        closeness = 1 + torch.cat(closest).log().mean() / KERNEL_SHARPNESS
+        familiarity.append(closeness - (DOMAIN_HANDICAP * fit.own_closeness if len(fits) > 1 else 0))
+    return (torch.stack(familiarity) / DOMAIN_SPREAD).softmax(dim=0) @ torch.stack(answers)
 
 
 def adapt_to_photo(retrieval_map: np.ndarray, features: np.ndarray) -> np.ndarray:
