@@ -182,7 +182,7 @@ def test_the_spaces_settings_agree_with_the_code():
         catalog.Backbone(repo=repo, revision=revision): files.split(",")
         for repo, files, revision in map(str.split, settings["preload_from_hub"])
     }
-    assert set(preloaded) == {catalog.DINO_SMALL, catalog.DINO_BASE, catalog.SAM_TINY, catalog.SIGLIP}
+    assert set(preloaded) == {catalog.DINO_SMALL, catalog.SAM_TINY, catalog.SIGLIP}
     for backbone in (catalog.DINO_SMALL, catalog.SAM_TINY):
         folder = weights.fetch(backbone)
         assert set(preloaded[backbone]) == {file.name for kind in catalog.BACKBONE_FILES for file in folder.glob(kind)}
