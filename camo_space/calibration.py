@@ -13,8 +13,6 @@ from camo_space.scenes import PLAIN, Scene, View
 LEAST_NEGATIVES = 5
 # Keeps the slope finite when the two sides do not overlap.
 SHRINKAGE = 0.5
-# An animal reported as an empty frame is lost; an empty frame reported as an animal costs a glance.
-MISS_COST = 5.0
 
 
 def evidence_sample(
@@ -25,7 +23,8 @@ def evidence_sample(
     Object-free crops stand in for empty photos. Each comes with a crop of the same size that holds the object,
     so that being a crop is no sign of being empty.
     """
-    positives, negatives = [], []
+    positives: list[float] = []
+    negatives: list[float] = []
     for scene, mask in pairs:
         (positives if mask.any() else negatives).append(evidence(scene, PLAIN))
         if crop := empty_crop(mask, min(EMPTY_CROP_SIDE, min(mask.shape) // 2)):
@@ -35,9 +34,14 @@ def evidence_sample(
 
 
 def fit_calibration(
-    positives: Sequence[float], negatives: Sequence[float], default: Calibration, default_worth: int = 0
+    positives: Sequence[float],
+    negatives: Sequence[float],
+    default: Calibration,
+    *,
+    miss_cost: float,
+    default_worth: int = 0,
 ) -> Calibration:
-    """Logistic regression with the two sides weighted equally, a missed object counting `MISS_COST` times.
+    """Logistic regression with the two sides weighted equally, a missed object counting `miss_cost` times.
 
     A small sample is noisy, so the default's midpoint counts as much as `default_worth` negatives.
     """
@@ -50,7 +54,7 @@ def fit_calibration(
         midpoint, slope = curve
         missed = np.logaddexp(0, -slope * (present - midpoint)).mean()
         invented = np.logaddexp(0, slope * (absent - midpoint)).mean()
-        return MISS_COST * missed + invented + SHRINKAGE * (slope * both.std()) ** 2 / len(both)
+        return miss_cost * missed + invented + SHRINKAGE * (slope * both.std()) ** 2 / len(both)
 
     bounds = [(both.min(), both.max()), (default.slope / 10, default.slope * 10)]
     midpoint, slope = minimize(loss, [np.median(both), default.slope], bounds=bounds).x

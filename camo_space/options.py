@@ -74,7 +74,7 @@ OPTION_SPECS: dict[str, OptionSpec] = {option.name: option.metadata["spec"] for 
 
 def read_options(task: str, values: Mapping[str, Any]) -> Options:
     """Check each option's name, type and range, and that it applies to the task."""
-    checked = {}
+    checked: dict[str, Any] = {}
     for name, value in values.items():
         if name not in OPTION_SPECS:
             offered = [known for known, spec in OPTION_SPECS.items() if task in spec.tasks]

@@ -15,6 +15,8 @@ LEAST_MASS = 0.1
 CLOSE_SCALE, CLOSE_MARGIN, CLOSE_LEAST = 1.3, 0.1, 0.3
 CLOSE_STEPS = 32
 CLOSE_MOST_AREA = 0.65
+# In a close view this small the object spans few patches, so DINOv2 looks again too. A fifth of photos pay for it.
+SECOND_LOOK_AREA = 0.35
 
 
 def close_view(coarse_map: np.ndarray, threshold: float) -> View:
@@ -23,8 +25,8 @@ def close_view(coarse_map: np.ndarray, threshold: float) -> View:
         return PLAIN
     corner, far = np.array(box[:2]), np.array(box[2:])
     sides = np.maximum(CLOSE_LEAST, CLOSE_SCALE * (far - corner) + CLOSE_MARGIN)
-    crop = snapped(box_around(*(corner + far) / 2, *sides), CLOSE_STEPS)
-    return View(crop) if (crop[2] - crop[0]) * (crop[3] - crop[1]) <= CLOSE_MOST_AREA else PLAIN
+    view = View(snapped(box_around(*(corner + far) / 2, *sides), CLOSE_STEPS))
+    return view if view.area <= CLOSE_MOST_AREA else PLAIN
 
 
 def holds_parts(view: View, coarse_map: np.ndarray, threshold: float) -> bool:

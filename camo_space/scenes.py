@@ -28,6 +28,11 @@ class View:
     crop: Box = WHOLE
     flip: bool = False
 
+    @property
+    def area(self) -> float:
+        """As a share of the photo's."""
+        return (self.crop[2] - self.crop[0]) * (self.crop[3] - self.crop[1])
+
     def render(
         self, image: Image.Image, size: int, resample: Image.Resampling = Image.Resampling.BICUBIC
     ) -> np.ndarray:

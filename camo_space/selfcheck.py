@@ -17,6 +17,8 @@ from camo_space.scenes import Scene
 # About what cod-val gives, and how many object-free crops of a database's own weigh as much.
 DEFAULT_CALIBRATION = Calibration(midpoint=0.5, slope=10.0)
 DEFAULT_WORTH = 40
+# An animal reported as an empty frame is lost; an empty frame reported as an animal costs a glance.
+MISS_COST = 5.0
 HOLD_EVERY = 5
 MOST_HELD = 40
 # Mean patch features this alike come from one shot: a copy, a crop, a mirror image or the next frame.
@@ -121,5 +123,9 @@ def calibrated(database: Database, pairs: Iterable[tuple[Scene, np.ndarray]], de
     find = RagSegPipeline("fast", database, device)
     sample = evidence_sample(pairs, lambda scene, view: find.evidence(scene, view, find.defaults))
     return database.manifest.model_copy(
-        update={"calibration": fit_calibration(*sample, DEFAULT_CALIBRATION, DEFAULT_WORTH)}
+        update={
+            "calibration": fit_calibration(
+                *sample, DEFAULT_CALIBRATION, miss_cost=MISS_COST, default_worth=DEFAULT_WORTH
+            )
+        }
     )

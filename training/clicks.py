@@ -47,7 +47,7 @@ def next_click(mask: np.ndarray, truth: np.ndarray) -> Click | None:
 
 
 def iou(mask: np.ndarray, truth: np.ndarray) -> float:
-    return float(np.count_nonzero(mask & truth) / max(1, np.count_nonzero(mask | truth)))
+    return float(np.count_nonzero(mask & truth) / max(1, int(np.count_nonzero(mask | truth))))
 
 
 def simulate(find: Pipeline, scene: Scene, truth: np.ndarray) -> dict[str, float]:
@@ -83,12 +83,12 @@ def fitted_weights(finds: Sequence[Pipeline], pairs: PairSet, store: FeatureStor
                 cues, now = clicker.cues(soft_map, clicks), resize_map(soft_map, small.shape) > MASK_LEVEL
                 cells = np.flatnonzero(now != on_object)
                 kept = random.permutation(cells)[:CELLS_PER_CLICK]
-                weight = len(cells) / max(1, len(kept)) / max(1, np.count_nonzero(now | small))
+                weight = len(cells) / max(1, len(kept)) / max(1, int(np.count_nonzero(now | small)))
                 labels = small.ravel()[kept] == on_object
                 rows[on_object].append(
                     np.column_stack([cues.reshape(small.size, -1)[kept], labels, np.full(len(kept), weight)])
                 )
-                soft_map = corrections.apply_vote(soft_map, cues @ np.float32(corrections.WEIGHTS[on_object]), clicks)
+                soft_map = corrections.apply_vote(soft_map, cues @ corrections.WEIGHTS[on_object], clicks)
     return {side: _regress(np.concatenate(rows[side])) for side in (True, False)}
 
 

@@ -162,7 +162,11 @@ def main(
     accelerator, destination = runs.accelerator(), runs.Destination(out, push_to_hub, license)
     destination.check("prompts", clip)
     pairs, check_pairs = runs.training_and_validation(data, validation, data_options, only_seen=True)
-    paper, device, backbone = recipe is runs.Recipe.PAPER, str(accelerator.device), name_backbone(clip)
+    paper, device, backbone = (
+        recipe is runs.Recipe.PAPER,
+        choose_runtime(str(accelerator.device)).device,
+        name_backbone(clip),
+    )
     model = load_clip(backbone, device)
     depth = min(depth or (PAPER_DEPTH if paper else CPU_DEPTH), model.depth)
     design = PromptDesign(

@@ -41,6 +41,8 @@ Batch = dict[str, torch.Tensor]
 CONDITIONS_DROPPED = 0.5
 BRANCH_LOSS = 0.5
 PRESENCE_LOSS = 0.1
+# How many false alarms a missed object is worth. Chosen on cod-val: a higher cost finds few more.
+MISS_COST = 2.0
 UNCALIBRATED = Calibration(midpoint=0.0, slope=1.0)
 VALIDATION_BATCH = 4
 
@@ -97,7 +99,7 @@ class Objective(nn.Module):
             [tensor.float() for key, tensor in batch.items() if key.startswith(name)] for name in ("dino/", "sam/")
         )
         if network.encoder_adapters:
-            device = str(batch["sam target"].device)
+            device = network.device
             maps = list(network.encoder_adapters(load_sam(design.sam, device), batch["sam pixels"]))
             taps = list(load_dino(design.dino, device)(batch["dino pixels"])) if design.dino else []
         located = network.locate(taps)
@@ -142,7 +144,7 @@ def calibrated(
     manifest: SegmenterManifest, draft: Path, pairs: PairSet, store: FeatureStore | None, device: str
 ) -> SegmenterManifest:
     sample = evidence_sample(runs.scenes_of(pairs, store, "Calibrating"), CosPipeline("fast", draft, device).evidence)
-    return manifest.model_copy(update={"calibration": fit_calibration(*sample, UNCALIBRATED)})
+    return manifest.model_copy(update={"calibration": fit_calibration(*sample, UNCALIBRATED, miss_cost=MISS_COST)})
 
 
 @with_options(data_options=DATA_OPTIONS)
@@ -184,8 +186,8 @@ def main(
     destination.check("segmenter", sam, dino)
     pairs, checks = runs.training_and_validation(data, validation, data_options, only_seen=only_seen)
     extras = [read_pairs([source], {}) for source in extra or ()]
-    device = str(accelerator.device)
-    runtime = choose_runtime(device, exact=recipe is runs.Recipe.PAPER)
+    runtime = choose_runtime(str(accelerator.device), exact=recipe is runs.Recipe.PAPER)
+    device = runtime.device
     store = None if plan.encoder_adapters else runs.feature_store(cache)
     namer = load_namer(load_artifact(prompts, PromptsManifest), runtime) if conditions else None
     patches, views = plan.dino if dino is None else None if dino == "none" else name_backbone(dino), views or plan.views

@@ -33,6 +33,8 @@ def choose_runtime(device: str | None = None, *, exact: bool = False) -> Runtime
     available = [name for name, is_present in present.items() if is_present]
     device = available[0] if device is None else str(device)
     kind, _, index = device.partition(":")
+    if kind != "cuda" and index == "0":
+        device, index = kind, ""
     if kind not in available or (index and not (index.isdecimal() and int(index) < torch.cuda.device_count())):
         raise CamoSpaceError(f"The device {device!r} is not available here. Choose from: {', '.join(available)}.")
     if exact or kind == "mps":

@@ -111,6 +111,7 @@ class PromptLearner(nn.Module):
         """
         vision = self.clip.vision
         for index, injector in enumerate(self.injectors, start=self.design.first_block):
+            assert isinstance(injector, nn.Linear)
             injector.bias.copy_(image_stem[0, image_stem[0].norm(dim=1).median(dim=0).indices])
             injector.weight.mul_(0.1)
             image_stem = vision.blocks[index](vision.first_norm(image_stem) if index == 0 else image_stem)

@@ -19,7 +19,7 @@ from camo_space.scenes import WHOLE
 class AdaptedSam(nn.Module):
     def __init__(self, design: SegmenterDesign, device: str) -> None:
         super().__init__()
-        self.design, stock = design, sam.load_sam(design.sam, device)
+        self.design, self.device, stock = design, device, sam.load_sam(design.sam, device)
         conditioned = design.condition_width is not None
         self.decoder = Decoder(stock, multi_way=design.multi_way and conditioned, edge=design.edge)
         width = self.decoder.width

@@ -27,10 +27,11 @@ from camo_space.outlines import resize_map
 from camo_space.pipelines.base import PLAINLY_EMPTY, Pipeline
 from camo_space.pipelines.drafts import CANVAS, Draft
 from camo_space.results import FoundObject, Stages
-from camo_space.scenes import PLAIN, Features, Scene, View
+from camo_space.scenes import PLAIN, WHOLE, Features, Scene, View
 
 # Low, so that the close view leaves out nothing that may belong to the object.
 CLOSE_LEVEL = 0.2
+CLOSE_PEAK_SHARE = 0.25
 # Outside the close view only the coarse map speaks, and never loudly enough to enter the mask.
 UNSEEN_WEIGHT = 0.45
 EDGE_CANVAS = 224
@@ -89,13 +90,17 @@ class CosPipeline(Pipeline):
     def _close_view(self, located: Located | None) -> View:
         if located is None or not self.model.manifest.design.close_view:
             return PLAIN
-        return regions.close_view(expit(_array(located.coarse)), CLOSE_LEVEL)
+        coarse = expit(_array(located.coarse))
+        return regions.close_view(coarse, min(CLOSE_LEVEL, CLOSE_PEAK_SHARE * coarse.max()))
 
     @torch.no_grad()
     def _encode(self, scenes: Sequence[Scene], options: Options) -> None:
         super()._encode(scenes, options)
         for scene in scenes:
-            scene.features(self._sam, self._close_view(self._locate(scene, PLAIN)))
+            close = self._close_view(self._locate(scene, PLAIN))
+            scene.features(self._sam, close)
+            if self._dino and close.area <= regions.SECOND_LOOK_AREA:
+                scene.features(self._dino, close)
 
     @torch.no_grad()
     def _draft(self, scene: Scene, view: View, options: Options) -> Draft:
@@ -108,7 +113,10 @@ class CosPipeline(Pipeline):
             return Draft(soft_map, confidence, Stages(coarse))
         close = self._close_view(located) if view == PLAIN else PLAIN
         maps = self._batch_of_one(scene.features(self._sam, close if view == PLAIN else view))
-        decoded = self._network(maps, located, self._conditions(scene, options), maps[0].new_tensor([close.crop]))
+        window = close.crop
+        if close.area <= regions.SECOND_LOOK_AREA:
+            located, window = self._locate(scene, close), WHOLE
+        decoded = self._network(maps, located, self._conditions(scene, options), maps[0].new_tensor([window]))
         soft_map *= UNSEEN_WEIGHT
         edge_map = None if decoded.edge is None else np.zeros((EDGE_CANVAS, EDGE_CANVAS), np.float32)
         for canvas, logits in ((soft_map, decoded.mask), (edge_map, decoded.edge)):

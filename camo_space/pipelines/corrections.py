@@ -24,8 +24,8 @@ SURE_RADIUS = 1.5
 SURE_LOGIT = 4.0
 # For a click on the object and for one off it, in the order of `Clicker.cues`.
 WEIGHTS = {
-    True: (0.2, 0.2, 0.2, 0.1, 0.0, 2.0, 0.0, 0.0, -1.0, -0.5, -2.0),
-    False: (0.2, 0.2, 0.2, 0.1, 0.0, 2.0, 0.0, 0.0, -1.0, -0.5, -2.0),
+    True: np.array((0.267, 0.369, -0.043, 0.051, -0.085, 3.667, 3.983, -4.319, 0.164, -0.425, -2.136), np.float32),
+    False: np.array((0.265, 0.157, -0.004, 0.015, 0.057, 5.585, 4.308, -3.952, 0.992, -1.282, -2.288), np.float32),
 }
 
 
@@ -70,7 +70,7 @@ def correct(scene: Scene, soft_map: np.ndarray, clicks: Sequence[Click], clicker
             continue
         key = (f"clicks/{start}/{so_far}", PLAIN)
         if key not in scene.passes:
-            scene.passes[key] = (clicker.cues(soft_map, so_far) @ np.float32(WEIGHTS[so_far[-1][2]]),)
+            scene.passes[key] = (clicker.cues(soft_map, so_far) @ WEIGHTS[so_far[-1][2]],)
         soft_map = apply_vote(soft_map, scene.passes[key][0], so_far)
     return soft_map
 

@@ -51,6 +51,9 @@ SAM_WEIGHT = 0.85
 MAP_RAMP = 0.3
 # SAM leaves about this much doubt everywhere when it has no points.
 HAZE = 0.08
+# A second look at a small region refines the retrieval map, by this weight and at this side.
+SECOND_LOOK_WEIGHT = 0.7
+FINE_MAP = 128
 
 
 class RagSegPipeline(Pipeline):
@@ -116,7 +119,10 @@ class RagSegPipeline(Pipeline):
     def _encode(self, scenes: Sequence[Scene], options: Options) -> None:
         super()._encode(scenes, options)
         for scene in scenes:
-            scene.features(self._sam, self._close_view(scene))
+            close = self._close_view(scene)
+            scene.features(self._sam, close)
+            if close.area <= regions.SECOND_LOOK_AREA:
+                scene.features(self._dino(options), close)
 
     def _retrieve(self, scene: Scene, view: View, options: Options) -> np.ndarray:
         return retrieval.retrieve(scene.features(self._dino(options), view)[-1], self.database, options)
@@ -149,6 +155,12 @@ class RagSegPipeline(Pipeline):
         close = self._close_view(scene) if view == PLAIN else PLAIN
         if not regions.holds_parts(close, coarse, options.threshold):
             close = PLAIN
+        if close.area <= regions.SECOND_LOOK_AREA:
+            coarse = resize_map(coarse, (FINE_MAP, FINE_MAP))
+            inside = regions.area_of(close, coarse)
+            inside += SECOND_LOOK_WEIGHT * (
+                resize_map(self._maps(scene, close, options)[1], inside.shape[::-1]) - inside
+            )
         prompt_map = close.render(Image.fromarray(coarse), self._sam.size // sam.MASK_STRIDE, Image.Resampling.BILINEAR)
         attempts = (prompts.paper_attempts if paper else prompts.our_attempts)(prompt_map, options)
         canvas = self._sam.size if paper else CANVAS

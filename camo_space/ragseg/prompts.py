@@ -66,7 +66,8 @@ def _part_prompts(retrieval_map: np.ndarray, options: Options) -> Attempt:
 def _spread(region: np.ndarray, preference: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` cells of the region: the preferred one, then always the one farthest from those taken."""
     cells = np.argwhere(region)
-    gaps, chosen = np.full(len(cells), np.inf), []
+    gaps = np.full(len(cells), np.inf)
+    chosen: list[np.intp] = []
     for _ in range(min(count, len(cells))):
         chosen.append(gaps.argmax() if chosen else preference[region].argmax())
         gaps = np.minimum(gaps, np.square(cells - cells[chosen[-1]]).sum(axis=1))
