@@ -14,6 +14,7 @@ import torch
 from filelock import FileLock
 from platformdirs import user_cache_path
 from torch import nn
+from tqdm import tqdm
 
 # ONNX Runtime reports usage to Microsoft unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -51,7 +52,8 @@ def _prepared(key: str, network: Callable[[], nn.Module], size: int, outliers: b
         path.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(path.with_suffix(".lock")), tempfile.TemporaryDirectory(dir=path.parent) as scratch:
             if not path.exists():
-                _export(network(), size, outliers, Path(scratch)).replace(path)
+                with tqdm(bar_format="Converting a model for this CPU, once...", leave=False, disable=None):
+                    _export(network(), size, outliers, Path(scratch)).replace(path)
     return path
 
 
@@ -60,7 +62,8 @@ def _export(network: nn.Module, size: int, outliers: bool, scratch: Path) -> Pat
     from onnxruntime.quantization import QuantType, quantize_dynamic
 
     exported, folded, quantized = (scratch / f"{stage}.onnx" for stage in ("exported", "folded", "quantized"))
-    logging.disable(logging.WARNING)
+    disabled = logging.root.manager.disable
+    logging.disable(max(disabled, logging.WARNING))
     try:
         with warnings.catch_warnings(action="ignore"), torch.no_grad():
             example = (torch.zeros(1, 3, size, size),)
@@ -81,7 +84,7 @@ def _export(network: nn.Module, size: int, outliers: bool, scratch: Path) -> Pat
             weight_type=QuantType.QInt8,
         )
     finally:
-        logging.disable(logging.NOTSET)
+        logging.disable(disabled)
     return quantized
 
 

@@ -22,10 +22,24 @@ LOGIT_LIMIT = 8.0
 # A click always decides the cells this near to it, unless a later one overrules it.
 SURE_RADIUS = 1.5
 SURE_LOGIT = 4.0
+# How far from the mask's rim a click usually is, in cells.
+RIM_REACH = 4.0
 # For a click on the object and for one off it, in the order of `Clicker.cues`.
 WEIGHTS = {
-    True: np.array((0.267, 0.369, -0.043, 0.051, -0.085, 3.667, 3.983, -4.319, 0.164, -0.425, -2.136), np.float32),
-    False: np.array((0.265, 0.157, -0.004, 0.015, 0.057, 5.585, 4.308, -3.952, 0.992, -1.282, -2.288), np.float32),
+    True: np.array(
+        [
+            (0.302, 0.406, -0.091, 0.051, -0.044, 2.487, 3.176, -5.557, 0.029, -0.568, 1.003),
+            (-0.102, -0.053, 0.056, 0.002, -0.047, 1.791, 0.963, -1.878, -0.691, 0.743, -0.107),
+        ],
+        np.float32,
+    ).ravel(),
+    False: np.array(
+        [
+            (0.332, 0.242, -0.02, 0.051, 0.028, 3.931, 3.258, -2.791, 0.051, -0.434, -0.759),
+            (-0.24, 0.237, 0.058, -0.017, 0.022, 2.637, 1.592, -2.083, -0.128, 0.268, -1.207),
+        ],
+        np.float32,
+    ).ravel(),
 }
 
 
@@ -38,7 +52,7 @@ class Clicker:
     """DINOv2's features, side x side x width."""
 
     def cues(self, soft_map: np.ndarray, clicks: Sequence[Click]) -> np.ndarray:
-        """GRID x GRID x 11 signs that a cell belongs with the last click."""
+        """GRID x GRID x 22: signs that a cell belongs with the last click, as they are and scaled by its reach."""
         x, y, on_object = clicks[-1]
         small, sign = cv2.resize(soft_map, (GRID, GRID), interpolation=cv2.INTER_AREA), 1 if on_object else -1
         current, agrees = logit(small.clip(1e-4, 1 - 1e-4)), (small > MASK_LEVEL) == on_object
@@ -50,7 +64,9 @@ class Clicker:
         reach = distance[agrees].min(initial=GRID / 4) + 1
         looks = [self._likeness(weights) for weights in (np.exp(-(distance**2) / 4), agrees, ~agrees)]
         near = [np.log1p(distance), np.minimum(distance / reach, 3), np.ones_like(distance)]
-        return np.stack([*logits, *looks, *near], axis=-1).astype(np.float32)
+        cues = np.stack([*logits, *looks, *near], axis=-1).astype(np.float32)
+        # Mending a rim and adding a missed animal call for different weights.
+        return np.concatenate([cues, cues * np.float32(np.log(reach / RIM_REACH))], axis=-1)
 
     def _likeness(self, weights: np.ndarray) -> np.ndarray:
         """Each cell's cosine to the weighted mean of the patches."""
