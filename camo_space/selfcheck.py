@@ -26,6 +26,8 @@ DUPLICATE_COSINE = 0.98
 THRESHOLDS = (0.25, 0.35, 0.45, 0.55, 0.65)
 # A few dozen photos cannot tell smaller gains in S from noise.
 LEAST_GAIN = 0.004
+# Fewer photos than this choose by luck, so the default threshold stays.
+LEAST_TO_CHOOSE = 10
 TRIAL_SIDE = 256
 SCORING_SIDE = 1024
 SAMPLE_SIDE = 320
@@ -96,7 +98,7 @@ def check_database(
         for threshold in THRESHOLDS:
             soft_map = find(pair.scene, threshold=threshold).outline.soft_map
             totals[threshold] += s_measure(resize_map(soft_map, (TRIAL_SIDE, TRIAL_SIDE)), truth) / len(held_out)
-    totals[manifest.threshold] += LEAST_GAIN
+    totals[manifest.threshold] += LEAST_GAIN if len(held_out) >= LEAST_TO_CHOOSE else 1
     best = max(totals, key=totals.__getitem__)
     rows: dict[str, list[dict[str, float]]] = {"soft map": [], "binary mask": []}
     samples: list[Image.Image] = []
