@@ -1,5 +1,6 @@
 """Vocabularies: names as people type them, and the ready lists."""
 
+import csv
 import os
 import re
 import unicodedata
@@ -18,6 +19,9 @@ _SEPARATORS = re.compile("[,;\t\r\n\u3001\u060c\u061b\u2028\u2029]")
 _LIST_MARK = re.compile(r"^(?:[-*\u2022]|\d+[.)])\s+")
 _QUOTES = "\"'[]\u2018\u2019\u201c\u201d "
 _FILE_NAME = re.compile(r"[^,;\n]*\.(?:txt|csv|tsv)", re.IGNORECASE)
+# Comments, a pasted code fence, and Excel's note of its separator.
+_NO_NAMES = re.compile(r'^\s*(?:"?#|```|"?sep=).*', re.MULTILINE)
+_HEADING = re.compile(r"(?:(?:class|label|species|common)[ _]?)?names?|labels?|class(?:es)?|species|category")
 
 
 def split_labels(text: str) -> tuple[str, ...]:
@@ -26,15 +30,40 @@ def split_labels(text: str) -> tuple[str, ...]:
 
 
 def read_labels(labels: Labels) -> tuple[str, ...]:
-    """The names in a text, a text file or a list. A list's items are never split."""
+    """The names in a text, a text file, a table or a list. A list's items are never split."""
     if isinstance(labels, os.PathLike) or (isinstance(labels, str) and _names_a_file(labels)):
-        return split_labels(_text_of(Path(labels)))
+        path = Path(labels)
+        text = _NO_NAMES.sub("", _text_of(path))
+        return _table_names(text, path) if path.suffix.lower() in (".csv", ".tsv") else split_labels(text)
     if isinstance(labels, str):
         return split_labels(labels)
     names = list(labels) if isinstance(labels, Iterable) else [labels]
     if strays := [name for name in names if not isinstance(name, str)]:
         raise CamoSpaceError(f"labels holds {strays[0]!r:.40}; expected text, a text file or a list of names.")
-    return _tidied(unicodedata.normalize("NFKC", name) for name in names)
+    return _tidied(names)
+
+
+def _table_names(text: str, path: Path) -> tuple[str, ...]:
+    """One row of names, or one column: the only one with words, or the only one with a heading such as "name"."""
+    try:
+        table = csv.reader(text.splitlines(keepends=True), delimiter=max(",;\t", key=text.count), skipinitialspace=True)
+        rows = [row for row in table if any(map(str.strip, row))]
+    except csv.Error as error:
+        raise CamoSpaceError(f"The labels file {path} is not a table: {error}.") from error
+    if len(rows) < 2:
+        return _tidied(rows[0] if rows else [])
+    columns: dict[int, list[str]] = {}
+    for row in rows:
+        for index, cell in enumerate(row):
+            columns.setdefault(index, []).append(cell)
+    named = [columns[index][1:] for index, cell in enumerate(rows[0]) if _HEADING.fullmatch(cell.strip().lower())]
+    worded = [cells for cells in columns.values() if any(map(str.isalpha, "".join(cells)))]
+    if len(candidates := named or worded) > 1:
+        raise CamoSpaceError(
+            f"The labels file {path} has {len(candidates)} columns that could hold the names. "
+            "Keep one, or give just that one the heading 'name'."
+        )
+    return _tidied(candidates[0] if candidates else [])
 
 
 def _names_a_file(text: str) -> bool:
@@ -59,7 +88,8 @@ def _text_of(path: Path) -> str:
 def _tidied(names: Iterable[str]) -> tuple[str, ...]:
     unique: dict[str, str] = {}
     for raw in names:
-        name = _LIST_MARK.sub("", " ".join(raw.replace("\ufeff", "").replace("\u200b", "").split())).strip(_QUOTES)
+        words = unicodedata.normalize("NFKC", raw).replace("\ufeff", "").replace("\u200b", "").split()
+        name = _LIST_MARK.sub("", " ".join(words)).strip(_QUOTES)
         if any(unicodedata.category(character) in ("Cc", "Cs") for character in name):
             raise CamoSpaceError(f"The name {name!r:.40} holds a control character. Give plain text, in UTF-8.")
         if len(name) > MAX_LABEL_LENGTH:

@@ -40,6 +40,32 @@ def test_a_text_file(tmp_path, encoding):
     assert split_labels(str(path)) == (str(path),)
 
 
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("names.txt", "# From the field guide, 2nd edition\nfrog, stick insect\nMoth"),
+        ("names.txt", "```text\nfrog\nstick insect\nMoth\n```"),
+        ("names.csv", "frog,stick insect,Moth\r\n"),
+        ("names.csv", "Species\r\nfrog\r\n\r\nstick insect\r\nMoth\r\n"),
+        ("names.csv", "0,frog,\n1,stick insect,\n2,Moth,\n,,\n"),
+        ("names.CSV", 'sep=;\nid;Common name;Remarks\n1;frog;"wet; green"\n2;stick insect\n3;Moth;"at\nnight"\n'),
+        ("names.tsv", "class_name\tcount\nfrog\t2\nstick insect\t1\nMoth\t0\n"),
+    ],
+)
+def test_files_as_people_save_them(tmp_path, name, content):
+    (tmp_path / name).write_bytes(content.encode())
+    assert read_labels(tmp_path / name) == NAMES
+
+
+def test_a_table_keeps_its_cells_whole_and_two_columns_of_words_are_refused(tmp_path):
+    path = tmp_path / "names.csv"
+    path.write_text('"frog, green"\nmoth\n')
+    assert read_labels(path) == ("frog, green", "moth")
+    path.write_text("frog,Rana\nmoth,Biston\n")
+    with pytest.raises(CamoSpaceError, match="2 columns"):
+        read_labels(path)
+
+
 def test_a_bare_word_is_a_name_even_beside_such_a_file(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "frog").write_text("moth")
