@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import shutil
+import threading
 import zipfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -136,6 +137,21 @@ def test_a_first_visitor_is_told_what_to_do_and_an_example_runs_no_encoder(page,
 
     choose(page, {"name": "<b>notes.jpg", "mimeType": "image/jpeg", "buffer": b"not a photo"})
     expect(page.locator("#ovcos .problem")).to_contain_text("notes.jpg is not a photo")
+
+
+def test_a_long_new_vocabulary_holds_up_nobody(page, server, monkeypatch):
+    models, released = server.backend.models, threading.Event()
+    read = models.read_slow_names
+    monkeypatch.setattr(models, "read_slow_names", lambda names: released.wait(60) and read(names))
+    page.locator("[data-example]").first.click()
+    expect(page.locator("#ovcos")).to_contain_text("Found 1 object")
+    names = page.get_by_label("Names to choose from")
+    names.fill(", ".join(f"creature {number}" for number in range(30)))
+    names.press("Enter")
+    expect(page.locator("#ovcos")).to_contain_text("Reading 30 new names")
+    assert "Found 1 object" in Visitor(server.url).choose(next(iter(server.backend.examples)))
+    released.set()
+    expect(page.locator("#ovcos-names .bars bdi").first).to_contain_text("creature")
 
 
 def test_sliders_downloads_and_the_joint_tab_share_one_encoding(page, passes, tmp_path):

@@ -64,6 +64,10 @@ class Namer:
         self._remembered: OrderedDict[str, torch.Tensor] = OrderedDict()
         self._lock = threading.Lock()
 
+    def unread(self, names: Sequence[str]) -> list[str]:
+        """Those that the text tower would have to run for."""
+        return [name for name in names if name.lower() not in self._stored and name.lower() not in self._remembered]
+
     def text_embeddings(self, names: Sequence[str]) -> torch.Tensor:
         keys = [name.lower() for name in names]
         with self._lock:

@@ -35,7 +35,9 @@ def build(backend: Backend) -> None:
             raise CamoSpaceError(f"database does not apply to the task {task}. Leave it out, or use rag-seg.")
         # Gradio has made sure that this is an upload.
         opened = backend.uploads.open(Path(photo))
-        job = Job(task, read_options(task, {"labels": vocabulary_of(labels)}), database)
+        names = vocabulary_of(labels)
+        job = Job(task, read_options(task, {"labels": names}), database)
+        backend.models.read_slow_names(names)
         (result,) = opened.answer(backend.models, job)
         summary = {
             "found": result.found,
@@ -55,4 +57,6 @@ def build(backend: Backend) -> None:
     ]
     outputs = [gr.File(label="mask", visible=False), gr.JSON(label="summary", visible=False)]
     trigger = gr.Button(visible=False).click
-    listen([trigger], segment, inputs, outputs, api_name="segment", api_visibility="public", preprocess=True)
+    listen(
+        [trigger], segment, inputs, outputs, lane="api", api_name="segment", api_visibility="public", preprocess=True
+    )

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import os
 import threading
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,9 +13,12 @@ from typing import Any
 import cv2
 import torch
 
+from camo_space.cocus.naming import TEXT_BATCH, Namer
 from camo_space.errors import CamoSpaceError
 from camo_space.options import TASKS, Options
+from camo_space.overlap import batches
 from camo_space.pipelines import Pipeline, pipeline
+from camo_space.pipelines.cocus import OvcosPipeline
 from camo_space.pipelines.ragseg import RagSegPipeline
 from camo_space.results import Segmentation
 from camo_space.scenes import Scene
@@ -23,6 +27,9 @@ BUNDLED_DATABASES = {"cod": "Camouflaged (cod)", "sod": "Salient (sod)", "cod+so
 # What a visitor must have left of their ZeroGPU quota; only the time really used is charged.
 GPU_SECONDS = 20
 OPEN_VISITOR_DATABASES = 6
+# So many new names take about two photos' time. More are read apart from the photos' queue.
+QUICK_NAMES = 24
+YIELD_SECONDS = 0.02
 
 DatabaseSource = str | Path
 """A name that the page offers to everyone, or the folder of a visitor's database."""
@@ -62,6 +69,26 @@ class Models:
         cv2.setNumThreads(0)
         for task in TASKS:
             self.pipeline_of(Job(task)).load()
+
+    def slow_names(self, names: Sequence[str] | None) -> list[str]:
+        """The new ones, if they are too many for a photo's turn. ZeroGPU's worker is quick, and remembers none."""
+        if self.zero_gpu or not names or len(names) <= QUICK_NAMES:
+            return []
+        with self.turn:
+            unread = self._namer().unread(names)
+        return unread if len(unread) > QUICK_NAMES else []
+
+    def read_slow_names(self, names: Sequence[str] | None) -> None:
+        """Photos go first, between the batches."""
+        for batch in batches(self.slow_names(names), TEXT_BATCH):
+            with self.turn:
+                self._namer().text_embeddings(batch)
+            time.sleep(YIELD_SECONDS)
+
+    def _namer(self) -> Namer:
+        naming = self._tasks("ovcos")
+        assert isinstance(naming, OvcosPipeline)
+        return naming.namer
 
     def run(self, scene: Scene, jobs: Sequence[Job]) -> list[Segmentation]:
         """On ZeroGPU the work is done on a copy of the scene, so the passes made there are brought back."""

@@ -1,12 +1,14 @@
 """The OVCOS tab: outline what hides, and name it from the visitor's vocabulary."""
 
 import json
+import time
 from typing import Any
 
 import gradio as gr
 from markupsafe import Markup
 
 from camo_space import drawing
+from camo_space.errors import CamoSpaceError
 from camo_space.labels import DEFAULT_VOCABULARY, MAX_LABELS, READY_LISTS, split_labels
 from camo_space.options import Options
 from camo_space.results import FoundObject, Segmentation
@@ -19,6 +21,10 @@ from camo_space.ui.pictures import correctable
 from camo_space.ui.widgets import StageValue
 
 TOP_NAMES = 5
+
+
+class NamesUnreadError(CamoSpaceError):
+    """A long, new vocabulary is still being read."""
 
 
 def build(backend: Backend) -> None:
@@ -38,24 +44,41 @@ def build(backend: Backend) -> None:
             with gr.Row(elem_classes="chips"):
                 for title in READY_LISTS:
                     _ready_list(title, vocabulary, stage)
-    inputs = [stage, vocabulary]
+    inputs, names_read = [stage, vocabulary], gr.Number(visible="hidden")
 
     def answer(value: dict[str, Any], text: str | None) -> Segmentation | None:
         visit = StageValue(**value)
         if visit.photo is None:
             return None
-        opened = backend.photo(visit.photo)
-        options = Options(labels=vocabulary_of(text), points=visit.points(opened.photo))
+        opened, labels = backend.photo(visit.photo), vocabulary_of(text)
+        if unread := backend.models.slow_names(labels):
+            raise NamesUnreadError(
+                f"Reading {len(unread):,} new names, about ten a second. The answer follows; if not, press Name it."
+            )
+        options = Options(labels=labels, points=visit.points(opened.photo))
         return opened.answer(backend.models, Job("ovcos", options, adjustable=True))[0]
 
     def name_objects(value: dict[str, Any], text: str | None) -> tuple[str, str]:
-        if (result := answer(value, text)) is None:
+        try:
+            result = answer(value, text)
+        except NamesUnreadError as notice:
+            return markup.placeholder(str(notice)), ""
+        if result is None:
             return markup.placeholder(), ""
         return correctable(backend, StageValue(**value), result), object_names(result)
 
+    def read_names(text: str | None) -> Any:
+        if not (unread := backend.models.slow_names(vocabulary_of(text))):
+            return gr.skip()
+        backend.models.read_slow_names(unread)
+        return time.time()
+
     result_downloads(backend.storage, answer, inputs)
+    typed = [vocabulary.submit, vocabulary.blur]
+    # The other listener says what is wrong with a list.
+    listen(typed, read_names, [vocabulary], [names_read], lane="names", failure=lambda _: gr.skip())
     listen(
-        [stage.change, vocabulary.submit, vocabulary.blur],
+        [stage.change, names_read.change, *typed],
         name_objects,
         inputs,
         [picture, names],
