@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import median
+from statistics import fmean, median
 from typing import Any
 
 import camo_space
@@ -25,6 +25,7 @@ SPOTS = ((0.2, 0.3), (0.8, 0.25), (0.3, 0.8), (0.75, 0.7), (0.5, 0.15))
 class Timing:
     what: str
     seconds: float
+    mean_seconds: float
     runs: int
     one_photo: bool = False
     """Whether it is the whole work on one photo, and so compares with the paper preset."""
@@ -36,7 +37,7 @@ def _timed(what: str, work: Callable[[Any], object], inputs: Iterable[Any], *, o
         start = time.perf_counter()
         work(item)
         seconds.append(time.perf_counter() - start)
-    return Timing(what, median(seconds), len(seconds), one_photo)
+    return Timing(what, median(seconds), fmean(seconds), len(seconds), one_photo)
 
 
 def _new_names(count: int) -> list[str]:

@@ -11,7 +11,7 @@ from camo_space.folders import walk_files
 from camo_space.images import SUFFIXES, load_photo
 from camo_space.synthetic import generate_scene
 
-PHOTOS = 12
+PHOTOS = 20
 SMALL_SIZE = (640, 480)
 PAIRS = 24
 # Tests use the low seeds.

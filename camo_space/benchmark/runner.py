@@ -23,6 +23,8 @@ class Row:
     what: str
     seconds: float
     """The median."""
+    mean_seconds: float
+    """Shows the photos that take a second look, which the median hides."""
     runs: int
     times_paper: float | None
     peak_megabytes: int
@@ -40,7 +42,7 @@ def run_benchmark(groups: Sequence[str], photos: Path | None, device: str | None
             paper_seconds = timings[0].seconds if group == "paper" else paper_seconds
             for timing in timings:
                 ratio = paper_seconds / timing.seconds if paper_seconds and timing.one_photo else None
-                yield Row(group, timing.what, timing.seconds, timing.runs, ratio, peak // 10**6)
+                yield Row(group, timing.what, timing.seconds, timing.mean_seconds, timing.runs, ratio, peak // 10**6)
 
 
 def _run_group(group: str, inputs: Inputs) -> list[Timing]:

@@ -22,11 +22,12 @@ def bench(
     """Time every feature, beside RAG-SEG's paper preset. All groups take about ten minutes on two cores."""
     from camo_space.benchmark.runner import run_benchmark
 
-    line, rows = "{:<17} {:<29} {:>9} {:>5} {:>8} {:>8}".format, []
-    print(line("group", "what", "median s", "runs", "x paper", "peak MB"), flush=True)
+    line, rows = "{:<17} {:<29} {:>9} {:>8} {:>5} {:>8} {:>8}".format, []
+    print(line("group", "what", "median s", "mean s", "runs", "x paper", "peak MB"), flush=True)
     for row in run_benchmark(only.replace(",", " ").split(), photos, device):
         ratio = f"{row.times_paper:.1f}" if row.times_paper else ""
-        print(line(row.group, row.what, f"{row.seconds:.3f}", row.runs, ratio, row.peak_megabytes), flush=True)
+        times = (f"{seconds:.3f}" for seconds in (row.seconds, row.mean_seconds))
+        print(line(row.group, row.what, *times, row.runs, ratio, row.peak_megabytes), flush=True)
         rows.append(dataclasses.asdict(row))
         if json_file:
             json_file.write_text(json.dumps(rows, indent=2), encoding="utf-8")

@@ -1,0 +1,60 @@
+"""Draw accuracy against time: `python -m training.plot BENCH.json REPORT.json... --out FILE.svg`."""
+
+import json
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import typer
+from matplotlib import rc_context
+from matplotlib.figure import Figure
+
+from camo_space.errors import CamoSpaceError
+from camo_space.evaluation.reports import BINARY, SOFT
+from training import runs
+
+COLOURS = {"cos": "#047857", "rag-seg": "#b45309", "ovcos": "#1d4ed8"}
+PANELS = ((SOFT, "S", "S-measure, soft map"), (BINARY, "wF", "Weighted F, binary mask"))
+TICKS = (0.5, 1, 2, 5, 10, 20)
+
+
+def seconds_of(report: dict[str, Any], timings: list[dict[str, Any]]) -> float:
+    task, preset = report["settings"]["task"], report["settings"]["preset"]
+    group = {"paper": "paper", "fast": task}.get(preset, f"{task}-{preset}")
+    for row in timings:
+        if (row["group"], row["what"]) == (group, "photo"):
+            return row["seconds"]
+    raise CamoSpaceError(f"The benchmark did not time the group {group}. Run it again with that group.")
+
+
+def main(
+    bench: Annotated[Path, typer.Argument(help="From `camo-space bench --json`.")],
+    reports: Annotated[list[Path], typer.Argument(help="From `camo-space evaluate --json`, all on one set.")],
+    out: Annotated[Path, typer.Option(help="An SVG or PNG file.")],
+) -> None:
+    """Only the photos that all the reports hold are counted, so that the points compare."""
+    timings, *scored = (json.loads(path.read_bytes()) for path in (bench, *reports))
+    common = set.intersection(*({photo["name"] for photo in report["per_photo"]} for report in scored))
+    if not common:
+        raise CamoSpaceError("The reports have no photo in common. Score one set.")
+    figure = Figure(figsize=(9, 3.6), layout="constrained")
+    for axes, (output, metric, title) in zip(figure.subplots(1, 2), PANELS, strict=True):
+        for report in scored:
+            task, preset = report["settings"]["task"], report["settings"]["preset"]
+            score = fmean(photo[output][metric] for photo in report["per_photo"] if photo["name"] in common)
+            point, colour = (seconds_of(report, timings), score), COLOURS[task]
+            axes.plot(*point, "o", color=colour)
+            below = task == "rag-seg" and preset != "paper"
+            label = {"xytext": (0, -14 if below else 7), "textcoords": "offset points", "ha": "center"}
+            axes.annotate(f"{task}, {preset}", point, color=colour, **label)
+        axes.set(xscale="log", title=f"{title} ({len(common)} photos)", xlabel="Seconds a photo")
+        axes.set_xticks(TICKS, map(str, TICKS))
+        axes.margins(0.18)
+        axes.grid(alpha=0.25)
+    # Text stays text, which keeps the file small.
+    with rc_context({"svg.fonttype": "none", "svg.hashsalt": "camo-space"}):
+        figure.savefig(out, metadata={"Date": None})
+
+
+if __name__ == "__main__":
+    runs.run(main)
