@@ -15,8 +15,11 @@ LEAST_MASS = 0.1
 CLOSE_SCALE, CLOSE_MARGIN, CLOSE_LEAST = 1.3, 0.1, 0.3
 CLOSE_STEPS = 32
 CLOSE_MOST_AREA = 0.65
-# In a close view this small the object spans few patches, so DINOv2 looks again too. A fifth of photos pay for it.
+# In a close view this small the object spans few patches, so DINOv2 looks again too.
 SECOND_LOOK_AREA = 0.35
+PEAK_SIDE = 0.5
+# In cells. One stray patch is no peak.
+PEAK_BLUR = 0.7
 
 
 def close_view(coarse_map: np.ndarray, threshold: float) -> View:
@@ -27,6 +30,12 @@ def close_view(coarse_map: np.ndarray, threshold: float) -> View:
     sides = np.maximum(CLOSE_LEAST, CLOSE_SCALE * (far - corner) + CLOSE_MARGIN)
     view = View(snapped(box_around(*(corner + far) / 2, *sides), CLOSE_STEPS))
     return view if view.area <= CLOSE_MOST_AREA else PLAIN
+
+
+def around_peak(logits: np.ndarray) -> Box:
+    """A quarter of the map's area, around the place that looks most like an object."""
+    row, column = divmod(int(cv2.GaussianBlur(logits, (0, 0), PEAK_BLUR).argmax()), len(logits))
+    return box_around((column + 0.5) / len(logits), (row + 0.5) / len(logits), PEAK_SIDE, PEAK_SIDE)
 
 
 def holds_parts(view: View, coarse_map: np.ndarray, threshold: float) -> bool:

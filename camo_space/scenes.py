@@ -38,8 +38,11 @@ class View:
     ) -> np.ndarray:
         left, top, right, bottom = self.crop
         box = (left * image.width, top * image.height, right * image.width, bottom * image.height)
-        pixels = np.asarray(image.resize((size, size), resample, box))
-        return np.ascontiguousarray(pixels[:, ::-1]) if self.flip else pixels
+        return self.oriented(np.asarray(image.resize((size, size), resample, box)))
+
+    def oriented(self, grid: np.ndarray) -> np.ndarray:
+        """Mirrored if this view is: from the photo's way round to the view's, or back."""
+        return np.ascontiguousarray(grid[:, ::-1]) if self.flip else grid
 
     def coverage(self, mask: np.ndarray, size: int) -> np.ndarray:
         """Each cell's share of foreground, as size x size float32."""

@@ -1,4 +1,6 @@
+import json
 import pickle
+import shutil
 
 import numpy as np
 import pytest
@@ -7,6 +9,7 @@ from PIL import Image
 from camo_space import CamoSpaceError, pipeline
 from camo_space.backbones.runtime import ImageEncoder
 from camo_space.evaluation import evaluate, load_pairs
+from camo_space.hub.bundled import BUNDLED
 from camo_space.synthetic import generate_scene
 
 
@@ -88,6 +91,18 @@ def test_a_plainly_empty_photo_skips_sam(finds, passes):
     result = finds["cos"](generate_scene(5, objects=0)[0])
     assert not result.found and result.probability.any()
     assert not any("sam" in name for name in passes)
+
+
+def test_a_closer_look_finds_a_tiny_creature_unless_the_model_was_calibrated_without_one(finds, shared_data, tmp_path):
+    photo = shared_data / "cod-val" / "images" / "552.jpg"
+    assert finds["cos"](photo).found
+    # As version 0.1 wrote a segmenter's config.json.
+    earlier = shutil.copytree(BUNDLED / "sam-fast", tmp_path / "earlier")
+    config = json.loads((earlier / "config.json").read_text())
+    del config["design"]["rechecks"]
+    (earlier / "config.json").write_text(json.dumps(config))
+    find = pipeline(model=earlier)
+    assert not find(photo).found and find(generate_scene(1)[0]).found
 
 
 def test_a_panorama(finds, known):

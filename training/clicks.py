@@ -4,30 +4,39 @@ Each simulated click lands at the centre of the largest error. The fit uses ever
 reported apart as well.
 """
 
-from collections import defaultdict
-from collections.abc import Sequence
+import json
+import math
+from collections.abc import Iterator
 from statistics import fmean
 from typing import Annotated
 
 import cv2
 import numpy as np
+import torch
 import typer
-from scipy.optimize import minimize
-from scipy.special import expit
+from torch.nn.functional import binary_cross_entropy_with_logits
+from tqdm import trange
 
 from camo_space import Pipeline, Scene, pipeline
 from camo_space.cli.shared import Data, read_pairs
-from camo_space.evaluation import PairSet
 from camo_space.options import Click
-from camo_space.outlines import MASK_LEVEL, resize_map
+from camo_space.outlines import MASK_LEVEL
 from camo_space.pipelines import corrections
-from camo_space.scenes import PLAIN, FeatureStore
+from camo_space.pipelines.click_vote import CUES, GRID, SIDE_CUE, WEIGHTS_FILE, Voter, trained_voter
+from camo_space.regions import area_of
+from camo_space.scenes import PLAIN
 from training import runs
 
 CLICKS = 3
 # The baseline paints a disc of each of these radii, as shares of the photo's shorter side.
 DISC_RADII = (0.02, 0.04, 0.06)
-CELLS_PER_CLICK = 1500
+FIT_CLICKS = 4
+EPOCHS = 16
+BATCH = 8
+LEARNING_RATE = 0.006
+ENTROPY_WEIGHT = 0.2
+# In cells. A tiny object would otherwise outweigh all others.
+LEAST_UNION = 500
 
 
 def next_click(mask: np.ndarray, truth: np.ndarray) -> Click | None:
@@ -69,49 +78,71 @@ def simulate(find: Pipeline, scene: Scene, truth: np.ndarray) -> dict[str, float
     return scores
 
 
-def fitted_weights(finds: Sequence[Pipeline], pairs: PairSet, store: FeatureStore) -> dict[bool, tuple[float, ...]]:
-    """Logistic regression over the cells that a click could change, weighted as they would move the IoU."""
-    random, rows = np.random.default_rng(0), defaultdict(list)
-    for scene, mask in runs.scenes_of(pairs, store, "Clicking"):
-        truth, small = (PLAIN.coverage(mask, side) > 0.5 for side in (corrections.FAST_SIZE, corrections.GRID))
-        for find in finds:
-            soft_map, clicker = resize_map(find(scene).outline.soft_map, truth.shape), find.clicker(scene)
-            clicks: list[Click] = []
-            while len(clicks) < CLICKS and (click := next_click(soft_map > MASK_LEVEL, truth)):
-                on_object = click[2]
-                clicks.append(((click[0] + 0.5) / len(truth), (click[1] + 0.5) / len(truth), on_object))
-                cues, now = clicker.cues(soft_map, clicks), resize_map(soft_map, small.shape) > MASK_LEVEL
-                cells = np.flatnonzero(now != on_object)
-                kept = random.permutation(cells)[:CELLS_PER_CLICK]
-                weight = len(cells) / max(1, len(kept)) / max(1, int(np.count_nonzero(now | small)))
-                labels = small.ravel()[kept] == on_object
-                rows[on_object].append(
-                    np.column_stack([cues.reshape(small.size, -1)[kept], labels, np.full(len(kept), weight)])
-                )
-                soft_map = corrections.apply_vote(soft_map, cues @ corrections.WEIGHTS[on_object], clicks)
-    return {side: _regress(np.concatenate(rows[side])) for side in (True, False)}
+def examples(find: Pipeline, scene: Scene, mask: np.ndarray) -> Iterator[np.ndarray]:
+    """For each simulated click: its cues, then each cell's share that is on the click's side now, and that should be.
+
+    The present voter answers the clicks, so later clicks meet the mistakes that it leaves.
+    """
+    draft = find.draft(scene, find.defaults)
+    soft_map = corrections.on_canvas(draft.soft_map * find(scene).found)
+    side = len(soft_map)
+    clicks: list[Click] = []
+    truth = PLAIN.coverage(mask, side) > 0.5
+    while len(clicks) < FIT_CLICKS and (click := next_click(soft_map > MASK_LEVEL, truth)):
+        clicks.append(((click[0] + 0.5) / side, (click[1] + 0.5) / side, click[2]))
+        view, inside = corrections.judged_in(draft.close, clicks)
+        seen = area_of(view, soft_map)
+        cues = find.clicker(scene, view).cues(seen, inside)
+        shares = [PLAIN.coverage(cells == click[2], GRID) for cells in (seen > MASK_LEVEL, area_of(view, truth))]
+        yield np.concatenate([cues, shares]).astype(np.float16)
+        seen[:] = corrections.apply_vote(seen, trained_voter().on(cues), inside)
 
 
-def _regress(table: np.ndarray) -> tuple[float, ...]:
-    cues, labels, weights = table[:, :-2], table[:, -2], table[:, -1] / table[:, -1].sum()
+def vote_loss(votes: torch.Tensor, batch: torch.Tensor) -> torch.Tensor:
+    """The IoU that is lost after the click, plus the cross-entropy of the cells that it could change."""
+    adds, now, wanted = batch[:, SIDE_CUE] > 0, batch[:, CUES], batch[:, CUES + 1]
+    mask, truth = (torch.where(adds, cells, 1 - cells) for cells in (now + (1 - now) * votes.sigmoid(), wanted))
+    overlap = (mask * truth).sum((1, 2))
+    union = (mask + truth).sum((1, 2)) - overlap + 1
+    entropy = binary_cross_entropy_with_logits(votes, wanted, 1 - now, reduction="none").sum((1, 2))
+    return (1 - overlap / union + ENTROPY_WEIGHT * entropy / union.detach().clamp(min=LEAST_UNION)).mean()
 
-    def loss(coefficients: np.ndarray) -> tuple[float, np.ndarray]:
-        votes = cues @ coefficients
-        return weights @ (np.logaddexp(0, votes) - labels * votes), cues.T @ (weights * (expit(votes) - labels))
 
-    return tuple(minimize(loss, np.zeros(cues.shape[1]), jac=True).x.round(3).tolist())
+def fit_voter(table: torch.Tensor) -> Voter:
+    torch.manual_seed(0)
+    voter, steps = Voter(), EPOCHS * math.ceil(len(table) / BATCH)
+    optimizer = torch.optim.AdamW(voter.parameters(), weight_decay=0.05)
+    schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, LEARNING_RATE, total_steps=steps, pct_start=0.1)
+    for _ in trange(EPOCHS, desc="Fitting"):
+        for indices in torch.randperm(len(table)).split(BATCH):
+            batch = table[indices].float().rot90(int(torch.randint(4, ())), (2, 3))
+            vote_loss(voter(batch[:, :CUES]), batch).backward()
+            torch.nn.utils.clip_grad_norm_(voter.parameters(), 1.0)
+            optimizer.step()
+            optimizer.zero_grad()
+            schedule.step()
+    return voter
+
+
+def save_voter(voter: Voter) -> None:
+    weights = {
+        name: tensor.double().round(decimals=4).flatten().tolist() for name, tensor in voter.state_dict().items()
+    }
+    WEIGHTS_FILE.write_text(json.dumps(weights, separators=(",", ":")) + "\n", encoding="utf-8")
 
 
 def main(
     data: Data,
     fit: Annotated[
-        bool, typer.Option("--fit", help="Print new weights for corrections.py, and measure nothing.")
+        bool, typer.Option("--fit", help="Replace the package's click_vote.json, and measure nothing.")
     ] = False,
     cache: runs.Cache = None,
 ) -> None:
     pairs, store, finds = read_pairs(data, {}), runs.feature_store(cache), [pipeline("cos"), pipeline("rag-seg")]
     if fit:
-        print(fitted_weights(finds, pairs.select(range(0, len(pairs), 2)), store))
+        scenes = runs.scenes_of(pairs.select(range(0, len(pairs), 2)), store, "Clicking")
+        table = [example for scene, mask in scenes for find in finds for example in examples(find, scene, mask)]
+        save_voter(fit_voter(torch.from_numpy(np.stack(table))))
         return
     for find in finds:
         rows = [simulate(find, scene, mask) for scene, mask in runs.scenes_of(pairs, store, find.task)]

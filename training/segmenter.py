@@ -41,10 +41,11 @@ Batch = dict[str, torch.Tensor]
 CONDITIONS_DROPPED = 0.5
 BRANCH_LOSS = 0.5
 PRESENCE_LOSS = 0.1
-# How many false alarms a missed object is worth. Chosen on cod-val: a higher cost finds few more.
-MISS_COST = 2.0
+# How many false alarms a missed object is worth. Chosen on cod-val: a higher cost finds no more.
+MISS_COST = 1.25
 UNCALIBRATED = Calibration(midpoint=0.0, slope=1.0)
 VALIDATION_BATCH = 4
+DINO_READER = "patch_branch.project.0."
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -140,6 +141,16 @@ def mean_s_measure(objective: Objective, samples: Sequence[Sample], encoders: En
     return fmean(scores)
 
 
+def take_over(network: AdaptedSam, source: str) -> None:
+    """Start from another segmenter's weights, but for the one layer that reads a DINOv2 that has changed."""
+    earlier = load_artifact(source, SegmenterManifest)
+    tensors = dict(earlier.tensors)
+    if earlier.manifest.design.dino != network.design.dino:
+        tensors |= {name: fresh for name, fresh in tensors_of(network).items() if name.startswith(DINO_READER)}
+    restore(network, tensors, source)
+    network.requires_grad_(True)
+
+
 def calibrated(
     manifest: SegmenterManifest, draft: Path, pairs: PairSet, store: FeatureStore | None, device: str
 ) -> SegmenterManifest:
@@ -169,7 +180,9 @@ def main(
     close_view: Annotated[
         bool, typer.Option(help="Also learn from SAM's view of a crop beside DINOv2's of all.")
     ] = True,
-    start_from: Annotated[str | None, typer.Option(help="A segmenter with the same parts, to train further.")] = None,
+    start_from: Annotated[
+        str | None, typer.Option(help="A segmenter with the same parts, to train further. Its DINOv2 may differ.")
+    ] = None,
     views: Annotated[int | None, typer.Option(help="The photo, its mirror image, then crops.", min=1)] = None,
     epochs: runs.Epochs = None,
     learning_rate: float | None = None,
@@ -202,6 +215,7 @@ def main(
         multi_way=multi_way and conditions,
         edge=edge,
         close_view=close_view and patches is not None and views > 2,
+        rechecks=patches is not None,
     )
     by_name = {"sam": sam_encoder(design.sam, design.sam_size, runtime)}
     if design.dino:
@@ -226,8 +240,7 @@ def main(
     torch.manual_seed(seed)
     objective = Objective(AdaptedSam(design, device))
     if start_from:
-        restore(objective.network, load_artifact(start_from, SegmenterManifest).tensors, start_from)
-        objective.requires_grad_(True)
+        take_over(objective.network, start_from)
     outcome = fit(
         objective,
         SegmenterSamples(samples, encoders, design.condition_width),

@@ -9,6 +9,7 @@ from typing import Any, overload
 import numpy as np
 from PIL import Image
 
+from camo_space import regions
 from camo_space.backbones import sam
 from camo_space.backbones.catalog import DINO_SMALL, SAM_TINY
 from camo_space.backbones.dino import dino_encoder
@@ -16,8 +17,9 @@ from camo_space.backbones.runtime import ImageEncoder, Runtime
 from camo_space.images import Photo, PhotoSource, load_photo
 from camo_space.options import Options, read_options
 from camo_space.outlines import MASK_LEVEL, Outline
-from camo_space.pipelines.corrections import Clicker, correct
-from camo_space.pipelines.drafts import Draft, look_again
+from camo_space.pipelines.click_vote import GRID, Clicker
+from camo_space.pipelines.corrections import correct
+from camo_space.pipelines.drafts import Draft
 from camo_space.results import FoundObject, Segmentation
 from camo_space.scenes import PLAIN, Scene, View, encode_together
 
@@ -73,15 +75,23 @@ class Pipeline(ABC):
         """The options, checked and with defaults filled in."""
         return dataclasses.replace(self.defaults, **read_options(self.task, options).given())
 
-    def patch_features(self, scene: Scene) -> np.ndarray:
+    def patch_features(self, scene: Scene, view: View = PLAIN) -> np.ndarray:
         """DINOv2's last layer, as side x side x width."""
-        features = scene.features(self._patches)[-1].astype(np.float32)
+        features = scene.features(self._patches, view)[-1].astype(np.float32)
         side = round(len(features) ** 0.5)
         return features.reshape(side, side, -1)
 
-    def clicker(self, scene: Scene) -> Clicker:
-        decoder = sam.PromptedSam(SAM_TINY, self.runtime.device, scene.features(self._click_sam))
-        return Clicker(decoder, self.patch_features(scene))
+    def draft(self, scene: Scene, options: Options) -> Draft:
+        """The method's answer. `options` are resolved."""
+        return Draft(np.zeros((1, 1), np.float32), 0.0) if _is_flat(scene.photo) else self._draft(scene, options)
+
+    def clicker(self, scene: Scene, view: View) -> Clicker:
+        decoder = sam.PromptedSam(SAM_TINY, self.runtime.device, scene.features(self._click_sam, view))
+        if self._looks_again(view):
+            patches = self.patch_features(scene, view)
+        else:
+            patches = regions.area_of(view, self.patch_features(scene))
+        return Clicker(decoder, patches, view.render(scene.photo.working, GRID, Image.Resampling.BOX) / np.float32(255))
 
     def load(self) -> None:
         """Load the backbones without running them."""
@@ -113,8 +123,24 @@ class Pipeline(ABC):
         """Those that see the whole photo."""
 
     @abstractmethod
-    def _draft(self, scene: Scene, view: View, options: Options) -> Draft:
-        """The method itself, on one view."""
+    def _close_encoders(self, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
+        """SAM, and the DINOv2 that may look again."""
+
+    @abstractmethod
+    def _close_view(self, scene: Scene) -> View:
+        """Where SAM looks. The default options decide it, so that no slider causes another pass."""
+
+    @abstractmethod
+    def _draft(self, scene: Scene, options: Options) -> Draft:
+        """The method itself."""
+
+    def _looks(self, close: View) -> list[View]:
+        """The views whose answers are averaged."""
+        return [close, View(close.crop, flip=True)] if self.preset == "accurate" else [close]
+
+    def _looks_again(self, close: View) -> bool:
+        """Whether DINOv2 sees the close view too."""
+        return self.preset == "accurate" or close.area <= regions.SECOND_LOOK_AREA
 
     def _named(self, scene: Scene, found: FoundObject, options: Options) -> FoundObject:
         return found
@@ -125,13 +151,15 @@ class Pipeline(ABC):
     def _encode(self, scenes: Sequence[Scene], options: Options) -> None:
         for encoder in self._encoders(options):
             encode_together(scenes, encoder)
+        outlining, finding = self._close_encoders(options)
+        for scene in scenes:
+            for look in self._looks(self._close_view(scene)):
+                scene.features(outlining, look)
+                if finding and self._looks_again(look):
+                    scene.features(finding, look)
 
     def _segment(self, scene: Scene, options: Options) -> Segmentation:
-        draft = (
-            Draft(np.zeros((1, 1), np.float32), 0.0) if _is_flat(scene.photo) else self._draft(scene, PLAIN, options)
-        )
-        if self.preset == "accurate" and draft.confidence >= PLAINLY_EMPTY:
-            draft = look_again(draft, scene.photo.size, lambda view: self._draft(scene, view, options))
+        draft = self.draft(scene, options)
         soft_map, confidence, found = draft.soft_map, draft.confidence, self._is_found(draft.confidence)
         width, height = scene.photo.size
         clicks = [
@@ -141,7 +169,7 @@ class Pipeline(ABC):
         ]
         if any(found or on_object for _, _, on_object in clicks):
             shown = soft_map if found else soft_map.clip(max=MASK_LEVEL - 0.01)
-            soft_map = correct(scene, shown, clicks, self.clicker(scene))
+            soft_map = correct(scene, shown, clicks, draft.close, lambda view: self.clicker(scene, view))
             # Whoever clicks on an object has seen it.
             found, confidence = True, 1.0 if any(on_object for _, _, on_object in clicks) else confidence
         outline = Outline.trace(soft_map, scene.photo.size, found=found)

@@ -2,7 +2,6 @@
 
 import dataclasses
 import logging
-from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -15,9 +14,11 @@ from camo_space.backbones.clip import load_text_tower
 from camo_space.backbones.dino import dino_encoder
 from camo_space.backbones.runtime import ImageEncoder, choose_runtime
 from camo_space.cocus.adapters import Located
+from camo_space.cocus.decoder import Decoded
 from camo_space.cocus.naming import Namer, load_namer
 from camo_space.cocus.segmenter import AdaptedSam
 from camo_space.cocus.stored import check_backbones, restore
+from camo_space.crops import within
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.artifacts import Source, load_artifact
 from camo_space.hub.manifests import PromptsManifest, SegmenterManifest
@@ -35,8 +36,19 @@ CLOSE_PEAK_SHARE = 0.25
 # Outside the close view only the coarse map speaks, and never loudly enough to enter the mask.
 UNSEEN_WEIGHT = 0.45
 EDGE_CANVAS = 224
+# Between these logits of presence a photo is doubtful, and may hide something too small for one pass to show.
+DOUBTFUL = (-5.0, 4.0)
 
 logger = logging.getLogger(__name__)
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Survey:
+    """Whether anything is there and, from a segmenter with DINOv2, roughly where."""
+
+    evidence: float
+    located: Located | None = None
+    coarse: np.ndarray | None = None
 
 
 class CosPipeline(Pipeline):
@@ -64,19 +76,18 @@ class CosPipeline(Pipeline):
     def _sam(self) -> ImageEncoder:
         return self._network.sam_encoder(self.runtime, self.model.digest)
 
-    @torch.no_grad()
     def evidence(self, scene: Scene, view: View) -> float:
         """What the segmenter's calibration turns into a confidence."""
-        located = self._locate(scene, view)
-        if located:
-            return float(located.presence)
-        return float(self._network(self._batch_of_one(scene.features(self._sam, view)), None, None).object_score)
+        return self._survey(scene, view).evidence
 
     def _digests(self) -> list[str]:
         return [self.model.digest, self.model.manifest.calibration.model_dump_json()]
 
     def _encoders(self, options: Options) -> list[ImageEncoder]:
         return [self._dino, self._sam] if self._dino else [self._sam]
+
+    def _close_encoders(self, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
+        return self._sam, self._dino
 
     def _conditions(self, scene: Scene, options: Options) -> torch.Tensor | None:
         return None
@@ -87,43 +98,55 @@ class CosPipeline(Pipeline):
     def _locate(self, scene: Scene, view: View) -> Located | None:
         return self._network.locate(self._batch_of_one(scene.features(self._dino, view))) if self._dino else None
 
-    def _close_view(self, located: Located | None) -> View:
-        if located is None or not self.model.manifest.design.close_view:
+    @torch.no_grad()
+    def _survey(self, scene: Scene, view: View = PLAIN) -> Survey:
+        if not (located := self._locate(scene, view)):
+            maps = self._batch_of_one(scene.features(self._sam, view))
+            return Survey(float(self._network(maps, None, None).object_score))
+        evidence, logits = float(located.presence), _array(located.coarse)
+        coarse = expit(logits)
+        if self.model.manifest.design.rechecks and DOUBTFUL[0] < evidence < DOUBTFUL[1]:
+            # Mirrored, so that it is more of a second opinion.
+            peak = View(regions.around_peak(logits), flip=True)
+            closer = self._locate(scene, View(within(view.crop, peak.crop), flip=True))
+            if closer and closer.presence > evidence:
+                evidence, coarse = float(closer.presence), resize_map(coarse, (2 * len(coarse),) * 2)
+                inside = regions.area_of(peak, coarse)
+                np.maximum(inside, _probabilities(closer.coarse, peak, inside), out=inside)
+        return Survey(evidence, located, coarse)
+
+    def _close_view(self, scene: Scene) -> View:
+        return self._view_of(self._survey(scene))
+
+    def _view_of(self, survey: Survey) -> View:
+        if survey.coarse is None or not self.model.manifest.design.close_view:
             return PLAIN
-        coarse = expit(_array(located.coarse))
-        return regions.close_view(coarse, min(CLOSE_LEVEL, CLOSE_PEAK_SHARE * coarse.max()))
+        return regions.close_view(survey.coarse, min(CLOSE_LEVEL, CLOSE_PEAK_SHARE * survey.coarse.max()))
 
     @torch.no_grad()
-    def _encode(self, scenes: Sequence[Scene], options: Options) -> None:
-        super()._encode(scenes, options)
-        for scene in scenes:
-            close = self._close_view(self._locate(scene, PLAIN))
-            scene.features(self._sam, close)
-            if self._dino and close.area <= regions.SECOND_LOOK_AREA:
-                scene.features(self._dino, close)
-
-    @torch.no_grad()
-    def _draft(self, scene: Scene, view: View, options: Options) -> Draft:
-        located, side = self._locate(scene, view), max(CANVAS, self._sam.size)
-        coarse = expit(_array(located.coarse)) if located else None
-        evidence = float(located.presence) if located else self.evidence(scene, view)
-        confidence = self.model.manifest.calibration.confidence(evidence)
+    def _draft(self, scene: Scene, options: Options) -> Draft:
+        survey, side = self._survey(scene), max(CANVAS, self._sam.size)
+        confidence, coarse = self.model.manifest.calibration.confidence(survey.evidence), survey.coarse
         soft_map = np.zeros((side, side), np.float32) if coarse is None else resize_map(coarse, (side, side))
         if coarse is not None and confidence < PLAINLY_EMPTY:
             return Draft(soft_map, confidence, Stages(coarse))
-        close = self._close_view(located) if view == PLAIN else PLAIN
-        maps = self._batch_of_one(scene.features(self._sam, close if view == PLAIN else view))
-        window = close.crop
-        if close.area <= regions.SECOND_LOOK_AREA:
-            located, window = self._locate(scene, close), WHOLE
-        decoded = self._network(maps, located, self._conditions(scene, options), maps[0].new_tensor([window]))
+        close, conditions = self._view_of(survey), self._conditions(scene, options)
+        answers = {look: self._decode(scene, look, survey, conditions) for look in self._looks(close)}
         soft_map *= UNSEEN_WEIGHT
-        edge_map = None if decoded.edge is None else np.zeros((EDGE_CANVAS, EDGE_CANVAS), np.float32)
-        for canvas, logits in ((soft_map, decoded.mask), (edge_map, decoded.edge)):
-            if canvas is not None:
-                seen = regions.area_of(close, canvas)
-                seen[:] = expit(resize_map(_array(logits), seen.shape[::-1]))
-        return Draft(soft_map, confidence, Stages(coarse, edge_map))
+        seen = regions.area_of(close, soft_map)
+        seen[:] = np.mean([_probabilities(answer.mask, look, seen) for look, answer in answers.items()], axis=0)
+        edge_map = None
+        if (edge := answers[close].edge) is not None:
+            edge_map = np.zeros((EDGE_CANVAS, EDGE_CANVAS), np.float32)
+            seen = regions.area_of(close, edge_map)
+            seen[:] = _probabilities(edge, close, seen)
+        return Draft(soft_map, confidence, Stages(coarse, edge_map), close)
+
+    def _decode(self, scene: Scene, look: View, survey: Survey, conditions: torch.Tensor | None) -> Decoded:
+        maps, located, window = self._batch_of_one(scene.features(self._sam, look)), survey.located, look.crop
+        if self._looks_again(look) and look != PLAIN:
+            located, window = self._locate(scene, look), WHOLE
+        return self._network(maps, located, conditions, maps[0].new_tensor([window]))
 
 
 class OvcosPipeline(CosPipeline):
@@ -183,3 +206,8 @@ def _names(options: Options) -> tuple[str, ...]:
 
 def _array(logits: torch.Tensor) -> np.ndarray:
     return logits[0, 0].cpu().numpy()
+
+
+def _probabilities(logits: torch.Tensor, view: View, like: np.ndarray) -> np.ndarray:
+    """A view's logits, the photo's way round and at the size of `like`."""
+    return expit(resize_map(view.oriented(_array(logits)), like.shape[::-1]))

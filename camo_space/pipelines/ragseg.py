@@ -73,7 +73,8 @@ class RagSegPipeline(Pipeline):
         self._patches = self._dino(self.defaults)
 
     def resolve(self, **options: Any) -> Options:
-        given, resolved = read_options(self.task, options).given(), super().resolve(**options)
+        given = read_options(self.task, options).given()
+        resolved = dataclasses.replace(self.defaults, **given)
         size = self.database.checked_size(resolved.prototypes)
         if given.get("query_size", 0) % DINO_PATCH:
             raise CamoSpaceError(
@@ -112,17 +113,12 @@ class RagSegPipeline(Pipeline):
     def _encoders(self, options: Options) -> list[ImageEncoder]:
         return [self._dino(options), self._sam]
 
+    def _close_encoders(self, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
+        return self._sam, self._dino(options)
+
     def _is_found(self, confidence: float) -> bool:
         # The paper's recipe has no test for an empty photo: whatever SAM outlines is found.
         return self.preset == "paper" or super()._is_found(confidence)
-
-    def _encode(self, scenes: Sequence[Scene], options: Options) -> None:
-        super()._encode(scenes, options)
-        for scene in scenes:
-            close = self._close_view(scene)
-            scene.features(self._sam, close)
-            if close.area <= regions.SECOND_LOOK_AREA:
-                scene.features(self._dino(options), close)
 
     def _retrieve(self, scene: Scene, view: View, options: Options) -> np.ndarray:
         return retrieval.retrieve(scene.features(self._dino(options), view)[-1], self.database, options)
@@ -140,43 +136,49 @@ class RagSegPipeline(Pipeline):
         return maps
 
     def _close_view(self, scene: Scene) -> View:
-        """Where SAM looks. The default options decide it, so that no slider causes another pass."""
         if self.preset == "paper":
             return PLAIN
         return regions.close_view(self._maps(scene, PLAIN, self.defaults)[1], self.database.manifest.threshold)
 
-    def _draft(self, scene: Scene, view: View, options: Options) -> Draft:
+    def _draft(self, scene: Scene, options: Options) -> Draft:
         assert options.threshold is not None
-        raw, coarse = self._maps(scene, view, options)
-        evidence = retrieval.evidence(raw) if options.scoring == "fitted" else self.evidence(scene, view, options)
+        raw, coarse = self._maps(scene, PLAIN, options)
+        evidence = retrieval.evidence(raw) if options.scoring == "fitted" else self.evidence(scene, PLAIN, options)
         confidence, paper = self.database.manifest.calibration.confidence(evidence), self.preset == "paper"
         if confidence < PLAINLY_EMPTY and not paper:
             return Draft(resize_map(raw.clip(0, 1), (self._sam.size,) * 2), confidence, Stages(raw.clip(0, 1)))
-        close = self._close_view(scene) if view == PLAIN else PLAIN
+        close = self._close_view(scene)
         if not regions.holds_parts(close, coarse, options.threshold):
             close = PLAIN
-        if close.area <= regions.SECOND_LOOK_AREA:
+        looks = self._looks(close)
+        if self._looks_again(close):
             coarse = resize_map(coarse, (FINE_MAP, FINE_MAP))
             inside = regions.area_of(close, coarse)
-            inside += SECOND_LOOK_WEIGHT * (
-                resize_map(self._maps(scene, close, options)[1], inside.shape[::-1]) - inside
-            )
-        prompt_map = close.render(Image.fromarray(coarse), self._sam.size // sam.MASK_STRIDE, Image.Resampling.BILINEAR)
-        attempts = (prompts.paper_attempts if paper else prompts.our_attempts)(prompt_map, options)
-        canvas = self._sam.size if paper else CANVAS
-        soft_map = np.zeros((canvas, canvas), np.float32)
+            closer = np.mean([look.oriented(self._maps(scene, look, options)[1]) for look in looks], axis=0)
+            inside += SECOND_LOOK_WEIGHT * (resize_map(closer, inside.shape[::-1]) - inside)
+        attempts = {look: self._attempts(coarse, look, options) for look in looks}
+        soft_map = np.zeros((self._sam.size if paper else CANVAS,) * 2, np.float32)
         seen = regions.area_of(close, soft_map)
-        if attempts:
-            features = scene.features(self._sam, close if view == PLAIN else view)
-            decoder = sam.PromptedSam(self._sam_backbone, self.runtime.device, features)
-            for attempt in attempts:
-                logits = np.max([decoder.decode(prompt)[0][0] for prompt in attempt], axis=0)
-                seen += expit(resize_map(logits, seen.shape[::-1])) / len(attempts)
+        answers = [logits for look in looks for logits in self._answers(scene, look, attempts[look])]
+        for logits in answers:
+            seen += expit(resize_map(logits, seen.shape[::-1])) / len(answers)
         if not paper:
             sharpened = (0.5 + (resize_map(coarse, soft_map.shape) - options.threshold) / MAP_RAMP).clip(0, 1)
             soft_map = SAM_WEIGHT * soft_map + (1 - SAM_WEIGHT) * sharpened
             soft_map = ((soft_map - HAZE) / (1 - 2 * HAZE)).clip(0, 1)
-        return Draft(soft_map, confidence, _stages(coarse, attempts[-1] if attempts else [], close, scene.photo.size))
+        shown = attempts[close][-1] if attempts[close] else []
+        return Draft(soft_map, confidence, _stages(coarse, shown, close, scene.photo.size), close)
+
+    def _attempts(self, coarse: np.ndarray, look: View, options: Options) -> list[prompts.Attempt]:
+        prompt_map = look.render(Image.fromarray(coarse), self._sam.size // sam.MASK_STRIDE, Image.Resampling.BILINEAR)
+        return (prompts.paper_attempts if self.preset == "paper" else prompts.our_attempts)(prompt_map, options)
+
+    def _answers(self, scene: Scene, look: View, attempts: list[prompts.Attempt]) -> list[np.ndarray]:
+        """SAM's logits for each attempt, the photo's way round."""
+        if not attempts:
+            return []
+        decoder = sam.PromptedSam(self._sam_backbone, self.runtime.device, scene.features(self._sam, look))
+        return [look.oriented(np.max([decoder.decode(each)[0][0] for each in attempt], axis=0)) for attempt in attempts]
 
 
 def _stages(coarse: np.ndarray, chosen: Sequence[sam.Prompt], view: View, size: tuple[int, int]) -> Stages:
