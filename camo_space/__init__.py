@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from camo_space.results import FoundObject, Segmentation
     from camo_space.scenes import Scene
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = ["CamoSpaceError", "FoundObject", "Pipeline", "Scene", "Segmentation", "pipeline"]
 
 # Imported on first use, so that `camo-space --help` does not wait for torch.

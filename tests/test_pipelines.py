@@ -10,6 +10,7 @@ from camo_space import CamoSpaceError, pipeline
 from camo_space.backbones.runtime import ImageEncoder
 from camo_space.evaluation import evaluate, load_pairs
 from camo_space.hub.bundled import BUNDLED
+from camo_space.pipelines.drafts import Draft, blended
 from camo_space.synthetic import generate_scene
 
 
@@ -51,8 +52,19 @@ def test_each_task_finds_the_creature_the_same_every_time(finds, known, task):
 @pytest.mark.parametrize("task", ["cos", "rag-seg"])
 def test_accurate_looks_again(known, task, passes):
     scene, truth = known
-    result = pipeline(task, preset="accurate")(pickle.loads(pickle.dumps(scene)))
-    assert iou(result.mask, truth) > 0.75 and len(passes) >= 2
+    find, scene = pipeline(task, preset="accurate"), pickle.loads(pickle.dumps(scene))
+    find.encode(scene)
+    # A database keeps its feature space.
+    assert len(passes) >= 2 and any("dinov2-base" in name for name in passes) == (task == "cos")
+    passes.clear()
+    assert iou(find(scene).mask, truth) > 0.75 and find(scene, points=[(20, 20, True)]).mask[20, 20]
+    assert passes == []
+
+
+def test_a_segmenter_that_saw_nothing_leaves_the_other_s_map_alone():
+    seen, blank = Draft(np.full((2, 2), 0.8, np.float32), 0.99), Draft(np.zeros((2, 2), np.float32), 0.03)
+    for mean in (blended(seen, blank), blended(blank, seen)):
+        assert mean.soft_map == pytest.approx(0.776, abs=1e-3) and mean.confidence == pytest.approx(0.51)
 
 
 def test_the_paper_preset(known, passes):

@@ -41,7 +41,7 @@ Batch = dict[str, torch.Tensor]
 CONDITIONS_DROPPED = 0.5
 BRANCH_LOSS = 0.5
 PRESENCE_LOSS = 0.1
-# How many false alarms a missed object is worth. Chosen on cod-val: a higher cost finds no more.
+# Chosen on cod-val for sam-fast, where a higher cost finds no more.
 MISS_COST = 1.25
 UNCALIBRATED = Calibration(midpoint=0.0, slope=1.0)
 VALIDATION_BATCH = 4
@@ -152,10 +152,10 @@ def take_over(network: AdaptedSam, source: str) -> None:
 
 
 def calibrated(
-    manifest: SegmenterManifest, draft: Path, pairs: PairSet, store: FeatureStore | None, device: str
+    manifest: SegmenterManifest, draft: Path, pairs: PairSet, store: FeatureStore | None, device: str, miss_cost: float
 ) -> SegmenterManifest:
     sample = evidence_sample(runs.scenes_of(pairs, store, "Calibrating"), CosPipeline("fast", draft, device).evidence)
-    return manifest.model_copy(update={"calibration": fit_calibration(*sample, UNCALIBRATED, miss_cost=MISS_COST)})
+    return manifest.model_copy(update={"calibration": fit_calibration(*sample, UNCALIBRATED, miss_cost=miss_cost)})
 
 
 @with_options(data_options=DATA_OPTIONS)
@@ -188,6 +188,9 @@ def main(
     learning_rate: float | None = None,
     seed: int = 0,
     score: Annotated[bool, typer.Option(help="Calibrate `found` and score the card on the validation pairs.")] = True,
+    miss_cost: Annotated[
+        float, typer.Option(help="How many false alarms a missed object is worth.", min=0.1)
+    ] = MISS_COST,
     cache: runs.Cache = None,
     describe: runs.Describe = None,
     license: runs.License = runs.DEFAULT_LICENSE,
@@ -280,7 +283,7 @@ def main(
     tensors = tensors_of(objective.network)
     if score:
         with runs.saved_draft(manifest, tensors) as draft:
-            manifest = calibrated(manifest, draft, checks, store, device)
+            manifest = calibrated(manifest, draft, checks, store, device, miss_cost)
     destination.deliver(manifest, tensors, measured if score else None)
 
 

@@ -52,14 +52,14 @@ class AdaptedSam(nn.Module):
         tokens = self.prompt_adapter(conditions, len(coarse)) if self.prompt_adapter else None
         return self.decoder(fine, middle, coarse, tokens)
 
-    def sam_encoder(self, runtime: Runtime, digest: str) -> ImageEncoder:
+    def sam_encoder(self, runtime: Runtime, digest: str, size: int) -> ImageEncoder:
         """The shared stock encoder, or with encoder adapters one of this segmenter's own."""
         if self.encoder_adapters is None:
-            return sam.sam_encoder(self.design.sam, self.design.sam_size, runtime)
+            return sam.sam_encoder(self.design.sam, size, runtime)
         # The high pass has no int8 form.
         runtime = Runtime(runtime.device, "fp32") if runtime.precision == "int8" else runtime
         network = _AdaptedEncoder(self.encoder_adapters, sam.load_sam(self.design.sam, runtime.device))
-        return ImageEncoder(f"{self.design.sam}/{digest}", self.design.sam_size, runtime, lambda: network)
+        return ImageEncoder(f"{self.design.sam}/{digest}", size, runtime, lambda: network)
 
     def trained_parts(self) -> list[str]:
         parts = {

@@ -86,11 +86,6 @@ def artifact_files(manifest: Manifest, tensors: Mapping[str, np.ndarray]) -> dic
     return files
 
 
-def tensors_digest(tensors: Mapping[str, np.ndarray]) -> str:
-    """The digest that these tensors will have once saved."""
-    return hashlib.sha256(_pack(tensors)).hexdigest()
-
-
 def _pack(tensors: Mapping[str, np.ndarray]) -> bytes:
     # safetensors copies an array's memory as it lies, so a transposed view would be scrambled.
     return safetensors.numpy.save({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()})

@@ -96,7 +96,8 @@ class Pipeline(ABC):
     def load(self) -> None:
         """Load the backbones without running them."""
         sam.load_sam(SAM_TINY, self.runtime.device)
-        for encoder in self._encoders(self.defaults):
+        close = [encoder for look in self._looks(PLAIN) for encoder in self._close_encoders(look, self.defaults)]
+        for encoder in filter(None, [*self._encoders(self.defaults), *close]):
             encoder.load()
 
     def warm_up(self) -> None:
@@ -123,7 +124,7 @@ class Pipeline(ABC):
         """Those that see the whole photo."""
 
     @abstractmethod
-    def _close_encoders(self, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
+    def _close_encoders(self, look: View, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
         """SAM, and the DINOv2 that may look again."""
 
     @abstractmethod
@@ -151,9 +152,9 @@ class Pipeline(ABC):
     def _encode(self, scenes: Sequence[Scene], options: Options) -> None:
         for encoder in self._encoders(options):
             encode_together(scenes, encoder)
-        outlining, finding = self._close_encoders(options)
         for scene in scenes:
             for look in self._looks(self._close_view(scene)):
+                outlining, finding = self._close_encoders(look, options)
                 scene.features(outlining, look)
                 if finding and self._looks_again(look):
                     scene.features(finding, look)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import logging
+from collections.abc import Sequence
 from functools import cached_property
 from typing import Any
 
@@ -26,7 +27,7 @@ from camo_space.labels import DEFAULT_VOCABULARY, read_labels
 from camo_space.options import Options
 from camo_space.outlines import resize_map
 from camo_space.pipelines.base import PLAINLY_EMPTY, Pipeline
-from camo_space.pipelines.drafts import CANVAS, Draft
+from camo_space.pipelines.drafts import CANVAS, Draft, blended
 from camo_space.results import FoundObject, Stages
 from camo_space.scenes import PLAIN, WHOLE, Features, Scene, View
 
@@ -36,6 +37,8 @@ CLOSE_PEAK_SHARE = 0.25
 # Outside the close view only the coarse map speaks, and never loudly enough to enter the mask.
 UNSEEN_WEIGHT = 0.45
 EDGE_CANVAS = 224
+# Under `accurate`, SAM sees the mirror image this much larger. Chosen on cod-val.
+FINER = 1.5
 # Between these logits of presence a photo is doubtful, and may hide something too small for one pass to show.
 DOUBTFUL = (-5.0, 4.0)
 
@@ -57,7 +60,9 @@ class CosPipeline(Pipeline):
 
     def __init__(self, preset: str, model: Source | None, device: str | None) -> None:
         super().__init__(preset, choose_runtime(device))
-        self.model = load_artifact("sam-fast" if model is None else model, SegmenterManifest)
+        self.model = load_artifact(f"sam-{preset}" if model is None else model, SegmenterManifest)
+        # The two bundled segmenters err on different photos, so their mean beats either.
+        self._partner = CosPipeline("fast", None, device) if preset == "accurate" and model is None else None
         design = self.model.manifest.design
         check_backbones(self.model, [design.sam, design.dino])
         self._dino = dino_encoder(design.dino, design.dino_size, self.runtime) if design.dino else None
@@ -74,20 +79,41 @@ class CosPipeline(Pipeline):
 
     @cached_property
     def _sam(self) -> ImageEncoder:
-        return self._network.sam_encoder(self.runtime, self.model.digest)
+        return self._network.sam_encoder(self.runtime, self.model.digest, self.model.manifest.design.sam_size)
+
+    @cached_property
+    def _finer_sam(self) -> ImageEncoder:
+        """Only a segmenter that learned from crops has met objects at this scale."""
+        design = self.model.manifest.design
+        size = min(1024, 32 * round(FINER * design.sam_size / 32)) if design.close_view else design.sam_size
+        return self._network.sam_encoder(self.runtime, self.model.digest, size)
+
+    def load(self) -> None:
+        super().load()
+        if self._partner:
+            self._partner.load()
 
     def evidence(self, scene: Scene, view: View) -> float:
         """What the segmenter's calibration turns into a confidence."""
         return self._survey(scene, view).evidence
 
     def _digests(self) -> list[str]:
-        return [self.model.digest, self.model.manifest.calibration.model_dump_json()]
+        own = [self.model.digest, self.model.manifest.calibration.model_dump_json()]
+        return own + (self._partner._digests() if self._partner else [])
 
     def _encoders(self, options: Options) -> list[ImageEncoder]:
         return [self._dino, self._sam] if self._dino else [self._sam]
 
-    def _close_encoders(self, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
-        return self._sam, self._dino
+    def _close_encoders(self, look: View, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
+        return self._sam_of(look), self._dino
+
+    def _sam_of(self, look: View) -> ImageEncoder:
+        return self._finer_sam if look.flip else self._sam
+
+    def _encode(self, scenes: Sequence[Scene], options: Options) -> None:
+        super()._encode(scenes, options)
+        if self._partner:
+            self._partner._encode(scenes, options)
 
     def _conditions(self, scene: Scene, options: Options) -> torch.Tensor | None:
         return None
@@ -123,8 +149,12 @@ class CosPipeline(Pipeline):
             return PLAIN
         return regions.close_view(survey.coarse, min(CLOSE_LEVEL, CLOSE_PEAK_SHARE * survey.coarse.max()))
 
-    @torch.no_grad()
     def _draft(self, scene: Scene, options: Options) -> Draft:
+        own = self._own_draft(scene, options)
+        return blended(own, self._partner._draft(scene, options)) if self._partner else own
+
+    @torch.no_grad()
+    def _own_draft(self, scene: Scene, options: Options) -> Draft:
         survey, side = self._survey(scene), max(CANVAS, self._sam.size)
         confidence, coarse = self.model.manifest.calibration.confidence(survey.evidence), survey.coarse
         soft_map = np.zeros((side, side), np.float32) if coarse is None else resize_map(coarse, (side, side))
@@ -143,7 +173,7 @@ class CosPipeline(Pipeline):
         return Draft(soft_map, confidence, Stages(coarse, edge_map), close)
 
     def _decode(self, scene: Scene, look: View, survey: Survey, conditions: torch.Tensor | None) -> Decoded:
-        maps, located, window = self._batch_of_one(scene.features(self._sam, look)), survey.located, look.crop
+        maps, located, window = self._batch_of_one(scene.features(self._sam_of(look), look)), survey.located, look.crop
         if self._looks_again(look) and look != PLAIN:
             located, window = self._locate(scene, look), WHOLE
         return self._network(maps, located, conditions, maps[0].new_tensor([window]))

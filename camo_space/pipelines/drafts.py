@@ -1,6 +1,6 @@
 """A method's answer, before corrections and before it is split into objects."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,3 +19,10 @@ class Draft:
     stages: Stages = field(default_factory=Stages)
     close: View = PLAIN
     """What SAM was shown."""
+
+
+def blended(main: Draft, other: Draft) -> Draft:
+    """Each map counts by its confidence, so that one which saw nothing cannot halve what the other found."""
+    total = main.confidence + other.confidence
+    share = other.confidence / total if total else 0.5
+    return replace(main, soft_map=main.soft_map + share * (other.soft_map - main.soft_map), confidence=total / 2)

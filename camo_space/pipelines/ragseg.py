@@ -54,6 +54,8 @@ HAZE = 0.08
 # A second look at a small region refines the retrieval map, by this weight and at this side.
 SECOND_LOOK_WEIGHT = 0.7
 FINE_MAP = 128
+# SAM's averaged outlines are a little tight, so `accurate` adds this to their logits. Chosen on cod-val.
+LENIENCE = 0.5
 
 
 class RagSegPipeline(Pipeline):
@@ -113,7 +115,7 @@ class RagSegPipeline(Pipeline):
     def _encoders(self, options: Options) -> list[ImageEncoder]:
         return [self._dino(options), self._sam]
 
-    def _close_encoders(self, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
+    def _close_encoders(self, look: View, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
         return self._sam, self._dino(options)
 
     def _is_found(self, confidence: float) -> bool:
@@ -160,8 +162,9 @@ class RagSegPipeline(Pipeline):
         soft_map = np.zeros((self._sam.size if paper else CANVAS,) * 2, np.float32)
         seen = regions.area_of(close, soft_map)
         answers = [logits for look in looks for logits in self._answers(scene, look, attempts[look])]
+        lenience = LENIENCE if self.preset == "accurate" else 0
         for logits in answers:
-            seen += expit(resize_map(logits, seen.shape[::-1])) / len(answers)
+            seen += expit(resize_map(logits + lenience, seen.shape[::-1])) / len(answers)
         if not paper:
             sharpened = (0.5 + (resize_map(coarse, soft_map.shape) - options.threshold) / MAP_RAMP).clip(0, 1)
             soft_map = SAM_WEIGHT * soft_map + (1 - SAM_WEIGHT) * sharpened
