@@ -2,7 +2,9 @@ import json
 
 import pytest
 
+from camo_space import CamoSpaceError
 from camo_space.cli import main
+from training import plot
 
 
 def test_bench_reports_medians_and_memory(tmp_path, pairs_folder, capsys):
@@ -17,6 +19,23 @@ def test_bench_reports_medians_and_memory(tmp_path, pairs_folder, capsys):
     assert [(row["what"], row["runs"]) for row in rows] == [("photo", 2), ("click", 5), ("slider", 5)]
     assert all(row["seconds"] > 0 and row["times_paper"] is None for row in rows)
     assert 200 < rows[0]["peak_megabytes"] < 1500
+
+
+def test_the_plot_counts_the_photos_that_all_reports_hold(tmp_path):
+    def written(name, content):
+        (tmp_path / name).write_text(json.dumps(content))
+        return tmp_path / name
+
+    def report(preset, names):
+        photos = [{"name": name, "soft map": {"S": 0.9}, "binary mask": {"wF": 0.8}} for name in names]
+        return written(f"{preset}.json", {"settings": {"task": "cos", "preset": preset}, "per_photo": photos})
+
+    reports = [report("fast", "abc"), report("accurate", "bcd")]
+    rows = [{"group": group, "what": "photo", "seconds": 1.0} for group in ("cos", "cos-accurate")]
+    plot.main(written("bench.json", rows), reports, tmp_path / "plot.svg")
+    assert all(text in (tmp_path / "plot.svg").read_text() for text in ("(2 photos)", "cos, accurate"))
+    with pytest.raises(CamoSpaceError, match="cos-accurate"):
+        plot.main(written("bench.json", rows[:1]), reports, tmp_path / "plot.svg")
 
 
 def test_an_unknown_group_is_named(capsys):

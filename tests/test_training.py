@@ -9,12 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 import typer
 
 from camo_space import CamoSpaceError, pipeline
+from camo_space.backbones.catalog import DINO_SMALL, name_backbone
+from camo_space.cocus.segmenter import AdaptedSam
+from camo_space.cocus.stored import tensors_of
 from camo_space.hub.artifacts import load_artifact
-from camo_space.hub.manifests import DatabaseManifest, PromptsManifest, SegmenterManifest
-from training import databases, loop, prompts, segmenter
+from camo_space.hub.manifests import DatabaseManifest, PromptsManifest, SegmenterDesign, SegmenterManifest
+from camo_space.pipelines.click_vote import CUES, SIDE_CUE
+from training import clicks, databases, loop, prompts, runs, segmenter
 
 ROOT = Path(__file__).parents[1]
 
@@ -94,6 +99,26 @@ def test_the_segmenter_learns_and_runs(tiny_run, tiny_prompts, photo_path, tmp_p
     assert result.probability.shape == (384, 512) and result.probability.std() > 0
     with pytest.raises(CamoSpaceError, match="trained with other prompts"):
         pipeline("ovcos", model=tmp_path / "out")
+
+
+def test_a_run_can_start_from_a_segmenter_with_another_dinov2(tiny_sam, tiny_dino):
+    design = SegmenterDesign(sam=name_backbone(str(tiny_sam)), sam_size=64, dino=name_backbone(str(tiny_dino)))
+    earlier = tensors_of(AdaptedSam(design, "cpu"))
+    manifest = SegmenterManifest(design=design, calibration=segmenter.UNCALIBRATED, trained_parts=[])
+    network = AdaptedSam(design.model_copy(update={"dino": DINO_SMALL}), "cpu")
+    with runs.saved_draft(manifest, earlier) as draft:
+        segmenter.take_over(network, str(draft))
+    changed = {name for name, tensor in tensors_of(network).items() if not np.array_equal(tensor, earlier[name])}
+    assert changed == {"patch_branch.project.0.weight", "patch_branch.project.0.bias"}
+    assert all(parameter.requires_grad for parameter in network.parameters())
+
+
+def test_the_click_vote_learns_which_cue_to_follow(monkeypatch):
+    monkeypatch.setattr(clicks, "EPOCHS", 60)
+    cues = torch.randn(16, CUES, 16, 16, generator=torch.Generator().manual_seed(0))
+    cues[:, SIDE_CUE], wanted = 1, cues[:, 1:2] > 0
+    voter = clicks.fit_voter(torch.cat([cues, torch.zeros_like(wanted), wanted], dim=1))
+    assert ((voter(cues) > 0) == wanted[:, 0]).float().mean() > 0.9
 
 
 def test_a_killed_run_resumes_to_the_same_weights(tiny_run, tmp_path, capsys):

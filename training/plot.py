@@ -14,6 +14,7 @@ from camo_space.evaluation.reports import BINARY, SOFT
 from training import runs
 
 COLOURS = {"cos": "#047857", "rag-seg": "#b45309", "ovcos": "#1d4ed8"}
+MARKS = {"fast": "o", "accurate": "^", "paper": "s"}
 PANELS = ((SOFT, "S", "S-measure, soft map"), (BINARY, "wF", "Weighted F, binary mask"))
 TICKS = (0.5, 1, 2, 5, 10, 20)
 
@@ -42,14 +43,11 @@ def main(
         for report in scored:
             task, preset = report["settings"]["task"], report["settings"]["preset"]
             score = fmean(photo[output][metric] for photo in report["per_photo"] if photo["name"] in common)
-            point, colour = (seconds_of(report, timings), score), COLOURS[task]
-            axes.plot(*point, "o", color=colour)
-            below = task == "rag-seg" and preset != "paper"
-            label = {"xytext": (0, -14 if below else 7), "textcoords": "offset points", "ha": "center"}
-            axes.annotate(f"{task}, {preset}", point, color=colour, **label)
+            axes.plot(seconds_of(report, timings), score, MARKS[preset], color=COLOURS[task], label=f"{task}, {preset}")
         axes.set(xscale="log", title=f"{title} ({len(common)} photos)", xlabel="Seconds a photo")
         axes.set_xticks(TICKS, map(str, TICKS))
-        axes.margins(0.18)
+        axes.margins(0.1)
+        axes.legend(loc="lower left")
         axes.grid(alpha=0.25)
     # Text stays text, which keeps the file small.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "camo-space"}):

@@ -19,7 +19,7 @@ def bench(
     device: Device = None,
     json_file: Annotated[Path | None, typer.Option("--json", help="Also write the rows to this file.")] = None,
 ) -> None:
-    """Time every feature, beside RAG-SEG's paper preset. All groups take about ten minutes on two cores."""
+    """Time every feature, beside RAG-SEG's paper preset. All groups take about 15 minutes on two cores."""
     from camo_space.benchmark.runner import run_benchmark
 
     line, rows = "{:<17} {:<29} {:>9} {:>8} {:>5} {:>8} {:>8}".format, []
