@@ -75,8 +75,6 @@ def build(backend: Backend) -> None:
 
     result_downloads(backend.storage, answer, inputs)
     typed = [vocabulary.submit, vocabulary.blur]
-    # The other listener says what is wrong with a list.
-    listen(typed, read_names, [vocabulary], [names_read], lane="names", failure=lambda _: gr.skip())
     listen(
         [stage.change, names_read.change, *typed],
         name_objects,
@@ -84,6 +82,8 @@ def build(backend: Backend) -> None:
         [picture, names],
         failure=lambda message: (markup.problem(message), ""),
     )
+    # Last, because a browser runs one event's listeners in turn. The one above says what is wrong with a list.
+    listen(typed, read_names, [vocabulary], [names_read], lane="names", failure=lambda _: gr.skip())
 
 
 def vocabulary_of(text: str | None) -> tuple[str, ...] | None:
