@@ -23,6 +23,7 @@ from camo_space import drawing, gallery, pipeline
 from camo_space.backbones.runtime import ImageEncoder
 from camo_space.evaluation.pairs import load_pairs
 from camo_space.hub.bundled import BUNDLED
+from camo_space.labels import split_labels
 from camo_space.ragseg.database import Database
 from camo_space.synthetic import generate_scene
 from camo_space.ui import examples
@@ -150,6 +151,8 @@ def test_a_long_new_vocabulary_holds_up_nobody(page, server, monkeypatch):
     names.press("Enter")
     expect(page.locator("#ovcos")).to_contain_text("Reading 30 new names")
     assert "Found 1 object" in Visitor(server.url).choose(next(iter(server.backend.examples)))
+    # As if a classmate's copy of the list was read first.
+    read(split_labels(names.input_value()))
     released.set()
     expect(page.locator("#ovcos-names .bars bdi").first).to_contain_text("creature")
 

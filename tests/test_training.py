@@ -97,6 +97,7 @@ def test_the_segmenter_learns_and_runs(tiny_run, tiny_prompts, photo_path, tmp_p
     assert manifest.prompts_digest == load_artifact(tiny_prompts, PromptsManifest).digest and manifest.scores
     result = pipeline("ovcos", model=tmp_path / "out", prompts=tiny_prompts)(photo_path, labels="frog, yeti")
     assert result.probability.shape == (384, 512) and result.probability.std() > 0
+    assert pipeline(preset="accurate", model=tmp_path / "out")(photo_path).probability.std() > 0
     with pytest.raises(CamoSpaceError, match="trained with other prompts"):
         pipeline("ovcos", model=tmp_path / "out")
 

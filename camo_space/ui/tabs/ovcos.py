@@ -16,7 +16,7 @@ from camo_space.ui import markup, widgets
 from camo_space.ui.backend import Backend
 from camo_space.ui.downloads import result_downloads
 from camo_space.ui.events import listen
-from camo_space.ui.models import Job
+from camo_space.ui.models import QUICK_NAMES, Job
 from camo_space.ui.pictures import correctable
 from camo_space.ui.widgets import StageValue
 
@@ -68,10 +68,10 @@ def build(backend: Backend) -> None:
         return correctable(backend, StageValue(**value), result), object_names(result)
 
     def read_names(text: str | None) -> Any:
-        if not (unread := backend.models.slow_names(vocabulary_of(text))):
-            return gr.skip()
-        backend.models.read_slow_names(unread)
-        return time.time()
+        labels = vocabulary_of(text) or ()
+        backend.models.read_slow_names(labels)
+        # Also when none was left to read: a classmate may have sent the same list while this visitor waited.
+        return time.time() if len(labels) > QUICK_NAMES else gr.skip()
 
     result_downloads(backend.storage, answer, inputs)
     typed = [vocabulary.submit, vocabulary.blur]
