@@ -20,7 +20,7 @@ _LIST_MARK = re.compile(r"^(?:[-*\u2022]|\d+[.)])\s+")
 _QUOTES = "\"'[]\u2018\u2019\u201c\u201d "
 _FILE_NAME = re.compile(r"[^,;\n]*\.(?:txt|csv|tsv)", re.IGNORECASE)
 # Comments, a pasted code fence, and Excel's note of its separator.
-_NO_NAMES = re.compile(r'^\s*(?:"?#|```|"?sep=).*', re.MULTILINE)
+_NO_NAMES = re.compile(r'^[^\S\n]*(?:"?#|```|"?sep=).*', re.MULTILINE)
 _HEADING = re.compile(r"(?:(?:class|label|species|common)[ _]?)?names?|labels?|class(?:es)?|species|category")
 
 
