@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from camo_space.gallery import SPACE_FOLDER
+from camo_space.examples.gallery import SPACE_FOLDER
 from camo_space.ui.server import serve
 from camo_space.ui.settings import EXAMPLES_VARIABLE, Settings
 

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from camo_space.errors import CamoSpaceError
 
 if TYPE_CHECKING:
+    from camo_space.imaging.scenes import Scene
     from camo_space.pipelines import Pipeline, pipeline
     from camo_space.results import FoundObject, Segmentation
-    from camo_space.scenes import Scene
 
 __version__ = "0.2.0"
 __all__ = ["CamoSpaceError", "FoundObject", "Pipeline", "Scene", "Segmentation", "pipeline"]
@@ -17,13 +17,15 @@ __all__ = ["CamoSpaceError", "FoundObject", "Pipeline", "Scene", "Segmentation",
 _HOMES = {
     "FoundObject": "results",
     "Pipeline": "pipelines",
-    "Scene": "scenes",
+    "Scene": "imaging.scenes",
     "Segmentation": "results",
     "pipeline": "pipelines",
 }
 
 
 def __getattr__(name: str) -> Any:
+    if name == "drawing":
+        return importlib.import_module(f"{__name__}.imaging.drawing")
     if name not in _HOMES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)

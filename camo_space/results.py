@@ -8,9 +8,9 @@ from functools import cached_property
 import numpy as np
 from PIL import Image
 
-from camo_space import drawing
-from camo_space.images import Photo
-from camo_space.outlines import Outline, resize_map
+from camo_space.imaging import drawing
+from camo_space.imaging.outlines import Outline, resize_map
+from camo_space.imaging.photos import Photo
 
 NOTEBOOK_SIDE = 1024
 

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlencode, urlsplit
 
 import pytest
 
-from camo_space import gallery
+from camo_space.examples import gallery
 
 PATIENCE_MS = 60_000
 

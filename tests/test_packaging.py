@@ -33,7 +33,7 @@ np.savez(answers, names=list(results["ovcos"].scores.values()), **{task: r.mask 
 assert "faiss" not in sys.modules
 """
 PUBLISH = """
-from camo_space import gallery
+from camo_space.examples import gallery
 from camo_space.cli import main
 
 gallery.PHOTOS = [gallery.GalleryPhoto("fox.jpg", "A. Ranger", sys.argv[3])]
@@ -68,10 +68,11 @@ def wheel(tmp_path_factory):
 @pytest.fixture(scope="module")
 def backbones():
     """On this machine before `hub` hides the real Hub from the processes that we start."""
-    from camo_space.backbones import catalog, weights
+    from camo_space.artifacts import catalog
+    from camo_space.hub.backbones import fetch
 
     for backbone in (catalog.DINO_SMALL, catalog.SAM_TINY, catalog.SIGLIP):
-        weights.fetch(backbone)
+        fetch(backbone)
 
 
 def test_the_bundled_artifacts_are_under_60_mb(wheel):

@@ -5,13 +5,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from camo_space.calibration import fit_calibration
-from camo_space.crops import bounding_box, empty_crop, holding_crop
-from camo_space.hub.manifests import Calibration
-from camo_space.images import load_photo
-from camo_space.outlines import Outline, resize_map
+from camo_space.artifacts.manifests import Calibration
+from camo_space.evaluation.calibration import fit_calibration
+from camo_space.imaging.crops import bounding_box, empty_crop, holding_crop
+from camo_space.imaging.outlines import Outline, resize_map
+from camo_space.imaging.photos import load_photo
+from camo_space.imaging.views import View
 from camo_space.results import FoundObject, Segmentation
-from camo_space.scenes import View
 
 
 def result_of(soft_map, size, found=True):

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from camo_space.backbones.catalog import SIGLIP
-from camo_space.hub.artifacts import save_artifact
-from camo_space.hub.manifests import PromptDesign, PromptsManifest
+from camo_space.artifacts.catalog import SIGLIP
+from camo_space.artifacts.manifests import PromptDesign, PromptsManifest
+from camo_space.artifacts.storage import save_artifact
 
 MANIFEST = PromptsManifest(
     design=PromptDesign(clip=SIGLIP, depth=1),

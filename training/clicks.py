@@ -18,13 +18,13 @@ from torch.nn.functional import binary_cross_entropy_with_logits
 from tqdm import trange
 
 from camo_space import Pipeline, Scene, pipeline
-from camo_space.cli.shared import Data, read_pairs
+from camo_space.clicks import corrections
+from camo_space.clicks.vote import CUES, GRID, SIDE_CUE, WEIGHTS_FILE, Voter, trained_voter
+from camo_space.console import Data, read_pairs
+from camo_space.imaging.outlines import MASK_LEVEL
+from camo_space.imaging.regions import area_of
+from camo_space.imaging.views import PLAIN
 from camo_space.options import Click
-from camo_space.outlines import MASK_LEVEL
-from camo_space.pipelines import corrections
-from camo_space.pipelines.click_vote import CUES, GRID, SIDE_CUE, WEIGHTS_FILE, Voter, trained_voter
-from camo_space.regions import area_of
-from camo_space.scenes import PLAIN
 from training import runs
 
 CLICKS = 3

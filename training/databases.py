@@ -8,13 +8,14 @@ from typing import Annotated
 
 import typer
 
-from camo_space.authoring import build_database, merge_databases
-from camo_space.cli.shared import DATA_OPTIONS, Device, Values, progress_bar, read_pairs, with_options
+from camo_space.artifacts.manifests import Score
+from camo_space.authoring.databases import build_database, merge_databases
+from camo_space.authoring.selfcheck import calibrated
+from camo_space.console import DATA_OPTIONS, Device, Values, read_pairs, with_options
 from camo_space.evaluation import evaluate
-from camo_space.hub.manifests import Score
 from camo_space.pipelines.ragseg import RagSegPipeline
+from camo_space.progress import progress_bar
 from camo_space.ragseg.database import Database
-from camo_space.selfcheck import calibrated
 from training import runs
 
 

@@ -11,18 +11,19 @@ from torch import nn
 from torch.nn.functional import cross_entropy
 from torch.utils.data import Dataset
 
-from camo_space.backbones.catalog import SIGLIP, name_backbone
+from camo_space.artifacts.catalog import SIGLIP, name_backbone
+from camo_space.artifacts.manifests import PromptDesign, PromptsManifest, Score
 from camo_space.backbones.clip import load_clip
 from camo_space.backbones.runtime import ImageEncoder, choose_runtime, normalise
-from camo_space.cli.shared import DATA_OPTIONS, Data, Values, with_options
 from camo_space.cocus.naming import EMBEDDINGS, close_view, combine, encode_names
 from camo_space.cocus.prompt_learner import PROMPTED_SENTENCE, PromptLearner, TextStem, VisionStem
 from camo_space.cocus.stored import tensors_of
-from camo_space.crops import box_around
+from camo_space.console import DATA_OPTIONS, Data, Values, with_options
 from camo_space.evaluation import PairSet
-from camo_space.hub.manifests import PromptDesign, PromptsManifest, Score
+from camo_space.imaging.crops import box_around
+from camo_space.imaging.scenes import FeatureStore, Scene
+from camo_space.imaging.views import PLAIN, View
 from camo_space.labels import OVCAMO_SEEN, READY_LISTS, split_labels
-from camo_space.scenes import PLAIN, FeatureStore, Scene, View
 from training import runs
 from training.loop import Schedule, fit
 

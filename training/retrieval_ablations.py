@@ -7,10 +7,10 @@ from typing import Annotated, Any
 import typer
 
 from camo_space import pipeline
-from camo_space.cli.shared import Data, read_pairs
+from camo_space.console import Data, read_pairs
 from camo_space.evaluation.metrics import s_measure
-from camo_space.outlines import resize_map
-from camo_space.scenes import PLAIN
+from camo_space.imaging.outlines import resize_map
+from camo_space.imaging.views import PLAIN
 from training import runs
 
 SIDE = 256

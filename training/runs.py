@@ -17,17 +17,17 @@ from accelerate import Accelerator, InitProcessGroupKwargs
 from pydantic import BaseModel, ValidationError
 from tqdm import tqdm
 
-from camo_space.backbones.quantized import cache_folder
+from camo_space.artifacts.licenses import RESEARCH_LICENSE
+from camo_space.artifacts.manifests import Manifest, Score
+from camo_space.artifacts.storage import save_artifact
 from camo_space.backbones.runtime import choose_runtime
-from camo_space.cli.shared import Values, read_pairs, tell
+from camo_space.console import Values, read_pairs
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation import PairSet
-from camo_space.hub.artifacts import save_artifact
-from camo_space.hub.folders import check_new_folder
-from camo_space.hub.licenses import RESEARCH_LICENSE
-from camo_space.hub.manifests import Manifest, Score
-from camo_space.hub.push import check_can_push, push_artifact
-from camo_space.scenes import FeatureStore, Scene
+from camo_space.files import cache_folder, check_new_folder
+from camo_space.imaging.scenes import FeatureStore, Scene
+from camo_space.progress import tell
+from camo_space.publishing.artifacts import check_can_push, push_artifact
 from training.loop import Schedule
 
 Design = TypeVar("Design", bound=BaseModel)

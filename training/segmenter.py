@@ -12,25 +12,26 @@ from torch import nn
 from torch.nn.functional import adaptive_avg_pool2d, binary_cross_entropy_with_logits
 from torch.utils.data import default_collate
 
-from camo_space.backbones.catalog import DINO_SMALL, SAM_LARGE, SAM_TINY, Backbone, name_backbone
+from camo_space.artifacts.catalog import DINO_SMALL, SAM_LARGE, SAM_TINY, Backbone, name_backbone
+from camo_space.artifacts.manifests import Calibration, PromptsManifest, Score, SegmenterDesign, SegmenterManifest
 from camo_space.backbones.dino import dino_encoder, load_dino
 from camo_space.backbones.runtime import choose_runtime
 from camo_space.backbones.sam import FAST_SIZE, load_sam, sam_encoder
-from camo_space.calibration import evidence_sample, fit_calibration
-from camo_space.cli.shared import DATA_OPTIONS, Data, Values, progress_bar, read_pairs, with_options
 from camo_space.cocus.adapters import Located
 from camo_space.cocus.decoder import Decoded
 from camo_space.cocus.losses import edge_loss, mask_loss
 from camo_space.cocus.naming import load_namer
 from camo_space.cocus.segmenter import AdaptedSam, enlarge
 from camo_space.cocus.stored import restore, tensors_of
+from camo_space.console import DATA_OPTIONS, Data, Values, read_pairs, with_options
 from camo_space.evaluation import PairSet, evaluate
+from camo_space.evaluation.calibration import evidence_sample, fit_calibration
 from camo_space.evaluation.metrics import s_measure
-from camo_space.hub.artifacts import load_artifact
-from camo_space.hub.manifests import Calibration, PromptsManifest, Score, SegmenterDesign, SegmenterManifest
+from camo_space.hub.sources import load_artifact
+from camo_space.imaging.scenes import FeatureStore
 from camo_space.labels import DEFAULT_VOCABULARY
 from camo_space.pipelines.cocus import CosPipeline
-from camo_space.scenes import FeatureStore
+from camo_space.progress import progress_bar
 from training import runs
 from training.loop import Schedule, fit
 from training.segmenter_data import Encoders, Sample, SegmenterSamples, collect

@@ -13,7 +13,8 @@ from tqdm import tqdm
 from camo_space.backbones.runtime import ImageEncoder, normalise
 from camo_space.cocus.naming import Namer
 from camo_space.evaluation import Pair, PairSet
-from camo_space.scenes import WHOLE, Box, FeatureStore, Scene, View
+from camo_space.imaging.scenes import FeatureStore, Scene
+from camo_space.imaging.views import WHOLE, Box, View
 from training.views import empty_views, object_views
 
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from camo_space.crops import bounding_box, box_around, empty_crop
-from camo_space.scenes import PLAIN, View
+from camo_space.imaging.crops import bounding_box, box_around, empty_crop
+from camo_space.imaging.views import PLAIN, View
 
 # Lower than in evaluation, so that more photos give a negative.
 EMPTY_SIDE = 180

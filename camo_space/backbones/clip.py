@@ -7,10 +7,11 @@ import torch
 from safetensors.torch import load_file
 from torch import nn
 
-from camo_space.backbones.catalog import Backbone
+from camo_space.artifacts.catalog import Backbone
 from camo_space.backbones.runtime import Statistics
-from camo_space.backbones.weights import fetch, shared
+from camo_space.concurrency import shared
 from camo_space.errors import CamoSpaceError
+from camo_space.hub.backbones import fetch
 
 
 class NativeVision(nn.Module):

@@ -5,9 +5,10 @@ import functools
 import torch
 from torch import nn
 
-from camo_space.backbones.catalog import Backbone
+from camo_space.artifacts.catalog import Backbone
 from camo_space.backbones.runtime import ImageEncoder, Runtime
-from camo_space.backbones.weights import load_pretrained, shared
+from camo_space.backbones.weights import load_pretrained
+from camo_space.concurrency import shared
 
 # Shares of the depth: layers 8, 10 and 12 of twelve. Retrieval reads the last, the segmenter all three.
 TAPS = (2 / 3, 5 / 6, 1)

@@ -12,9 +12,10 @@ from typing import Any
 
 import torch
 from filelock import FileLock
-from platformdirs import user_cache_path
 from torch import nn
 from tqdm import tqdm
+
+from camo_space.files import cache_folder
 
 # ONNX Runtime reports usage to Microsoft unless this is set before it is imported.
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
@@ -26,10 +27,6 @@ OPEN_SESSIONS = 8
 
 _sessions: dict[tuple[str, int], Any] = {}
 _opening = threading.Lock()
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("CAMO_SPACE_CACHE") or user_cache_path("camo-space"))
 
 
 def int8_session(key: str, network: Callable[[], nn.Module], size: int, outliers: bool) -> Any:

@@ -10,7 +10,7 @@ from torch import nn
 
 from camo_space.backbones.quantized import int8_session
 from camo_space.errors import CamoSpaceError
-from camo_space.scenes import Features
+from camo_space.imaging.scenes import Features
 
 IMAGENET = ((0.485, 0.456, 0.406), (0.229, 0.224, 0.225))
 Statistics = tuple[tuple[float, ...], tuple[float, ...]]

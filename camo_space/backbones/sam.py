@@ -8,10 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
-from camo_space.backbones.catalog import Backbone
+from camo_space.artifacts.catalog import Backbone
 from camo_space.backbones.runtime import ImageEncoder, Runtime
-from camo_space.backbones.weights import load_pretrained, shared
-from camo_space.scenes import Box, Features
+from camo_space.backbones.weights import load_pretrained
+from camo_space.concurrency import shared
+from camo_space.imaging.scenes import Features
+from camo_space.imaging.views import Box
 
 # At 448 px Hiera's 14-cell windows tile the grid exactly; at 512 px padding adds 72% to their cost.
 FAST_SIZE = 448

@@ -7,8 +7,8 @@ from pathlib import Path
 from PIL import Image
 
 from camo_space.errors import CamoSpaceError
-from camo_space.folders import walk_files
-from camo_space.images import SUFFIXES, load_photo
+from camo_space.files import walk_files
+from camo_space.imaging.photos import SUFFIXES, load_photo
 from camo_space.synthetic import generate_scene
 
 PHOTOS = 20

@@ -8,8 +8,8 @@ import typer
 
 from camo_space import __version__
 from camo_space.cli import app, bench, db, evaluate, publish, segment
-from camo_space.cli.shared import tell
 from camo_space.errors import CamoSpaceError
+from camo_space.progress import tell
 
 command = typer.Typer(
     help="Find camouflaged objects in photos, outline them and name them.",

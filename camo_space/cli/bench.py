@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from camo_space.cli.shared import Device
+from camo_space.console import Device
 
 
 def bench(

@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
-from camo_space.cli.shared import DATA_OPTIONS, Data, Device, Values, progress_bar, read_pairs, tell, with_options
+from camo_space.artifacts.licenses import choose_license
+from camo_space.cli.sharing import LICENSE_HELP, Private, list_community, push
+from camo_space.console import DATA_OPTIONS, Data, Device, Values, read_pairs, with_options
 from camo_space.errors import CamoSpaceError
-from camo_space.hub.folders import check_new_folder, write_new_file, write_new_folder
-from camo_space.hub.licenses import RESEARCH_LICENSE, choose_license
+from camo_space.files import check_new_folder, write_new_file, write_new_folder
+from camo_space.progress import progress_bar, tell
 
 if TYPE_CHECKING:
     from camo_space.ragseg.database import Database
@@ -20,10 +22,8 @@ SHEET_FILE = "held-out.jpg"
 INDEX_SUFFIXES = (".faiss", ".index")
 
 _SOURCE = "A bundled name, a folder, or owner/repo[@revision] on the Hub."
-_LICENSE = f"A licence that the photos' terms allow, such as cc-by-4.0, cc-by-nc-4.0 or {RESEARCH_LICENSE}."
 Source = Annotated[str, typer.Argument(help=_SOURCE)]
 Out = Annotated[Path, typer.Option(help="A new folder. Nothing is ever overwritten.")]
-Private = Annotated[bool, typer.Option("--private", help="Make the Hub repo private.")]
 Description = Annotated[str | None, typer.Option(help="A sentence about the photos and their source, for the card.")]
 
 commands = typer.Typer(help="Build, grow, inspect and share RAG-SEG databases.", no_args_is_help=True)
@@ -37,7 +37,7 @@ def build(
     out: Out,
     recipe: Annotated[Literal["fitted", "paper"], typer.Option(help="Ours, or the paper's own.")] = "fitted",
     description: Description = None,
-    license: Annotated[str | None, typer.Option(help=_LICENSE)] = None,
+    license: Annotated[str | None, typer.Option(help=LICENSE_HELP)] = None,
     push_to_hub: Annotated[
         str | None, typer.Option(metavar="OWNER/REPO", help="Then push it. Needs --license.")
     ] = None,
@@ -46,7 +46,7 @@ def build(
     data_options: Values,
 ) -> None:
     """Build a database from photos and their masks, and score it on pairs that it holds out."""
-    from camo_space.hub.push import check_can_push, push_artifact
+    from camo_space.publishing.artifacts import check_can_push, push_artifact
 
     check_new_folder(out)
     lines = _data_lines(description)
@@ -58,7 +58,7 @@ def build(
         raise CamoSpaceError("--private applies only with --push-to-hub. Add that, or leave it out.")
     pairs = read_pairs(data, data_options)
 
-    from camo_space.authoring import build_database
+    from camo_space.authoring.databases import build_database
 
     with progress_bar() as progress:
         built = build_database(pairs, recipe=recipe, device=device, progress=progress)
@@ -94,7 +94,7 @@ def add(
     lines = _data_lines(description)
     base, pairs = _load(database), read_pairs(data, data_options)
 
-    from camo_space.authoring import add_to_database
+    from camo_space.authoring.databases import add_to_database
 
     with progress_bar() as progress:
         grown = add_to_database(base, pairs, device=device, progress=progress)
@@ -107,7 +107,7 @@ def merge(databases: Annotated[list[str], typer.Argument(help=f"Two or more. {_S
     check_new_folder(out)
     parts = [_load(source) for source in databases]
 
-    from camo_space.authoring import merge_databases
+    from camo_space.authoring.databases import merge_databases
 
     with progress_bar() as progress:
         merged = merge_databases(parts, progress=progress)
@@ -119,7 +119,7 @@ def info(
     database: Source, as_json: Annotated[bool, typer.Option("--json", help="Print its config.json.")] = False
 ) -> None:
     """Check a database, and show how it was made and what it scored."""
-    from camo_space.hub.cards import describe
+    from camo_space.artifacts.cards import describe
 
     manifest = _load(database).manifest
     print(manifest.model_dump_json(indent=2) if as_json else describe(manifest))
@@ -132,7 +132,7 @@ def export(
     prototypes: Annotated[int | None, typer.Option(help="The index's size. Default: the database's own.")] = None,
 ) -> None:
     """Write a FAISS index of the prototypes, for other tools."""
-    from camo_space.hub.export import INDEX_FILE, export_files
+    from camo_space.ragseg.faiss_index import INDEX_FILE, export_files
 
     files = export_files(_load(database), prototypes)
     if out.suffix.lower() in INDEX_SUFFIXES:
@@ -141,34 +141,8 @@ def export(
         print(f"Wrote {write_new_folder(out, files) / INDEX_FILE}")
 
 
-@commands.command()
-def push(
-    folder: Annotated[str, typer.Argument(help="A database's folder, or one that a training script wrote.")],
-    repo_id: Annotated[str, typer.Argument(metavar="OWNER/REPO", help="Made if it does not exist.")],
-    license: Annotated[str, typer.Option(help=_LICENSE)],
-    private: Private = False,
-) -> None:
-    """Publish a database on the Hub, without photos or file names."""
-    from camo_space.hub.push import push_artifact
-
-    pin = push_artifact(folder, repo_id, license=license, private=private)
-    print(f"Pushed {pin}\n{pin.url}")
-
-
-@commands.command("list")
-def list_community(
-    search: Annotated[str | None, typer.Argument(help="A part of the id.")] = None,
-    limit: Annotated[int, typer.Option(min=1, max=10_000, help="The most to show.")] = 100,
-) -> None:
-    """List the databases on the Hub, the most downloaded first."""
-    from camo_space.hub.listing import list_databases
-
-    found = list_databases(search=search, limit=limit)
-    if not found:
-        print("No databases were found on the Hub. Share one with `camo-space db push`.")
-    width = max((len(entry.repo_id) for entry in found), default=0)
-    for entry in found:
-        print(f"{entry.repo_id:<{width}}  {entry.downloads:>7} downloads  licence: {entry.license}")
+commands.command()(push)
+commands.command("list")(list_community)
 
 
 def _load(source: str) -> "Database":
@@ -178,7 +152,7 @@ def _load(source: str) -> "Database":
 
 
 def _data_lines(description: str | None) -> list[str]:
-    from camo_space.hub.cards import one_line
+    from camo_space.artifacts.cards import one_line
 
     if len(line := one_line(description or "")) > 500:
         raise CamoSpaceError(f"The description has {len(line)} characters; the most is 500. Shorten it.")
@@ -186,9 +160,9 @@ def _data_lines(description: str | None) -> list[str]:
 
 
 def _save(out: Path, database: "Database", extras: dict[str, bytes] | None = None, **changes: Any) -> None:
-    from camo_space.hub.artifacts import save_artifact
+    from camo_space.artifacts.cards import describe
+    from camo_space.artifacts.storage import save_artifact
     from camo_space.hub.bundled import bundled_sources
-    from camo_space.hub.cards import describe
 
     manifest = database.manifest.model_copy(update=changes)
     folder = str(save_artifact(out, manifest, database.tensors, extras))

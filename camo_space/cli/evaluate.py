@@ -8,18 +8,9 @@ from typing import TYPE_CHECKING, Annotated, Literal
 import typer
 
 import camo_space
-from camo_space.cli.shared import (
-    CALL_OPTIONS,
-    DATA_OPTIONS,
-    PIPELINE_OPTIONS,
-    Data,
-    Values,
-    progress_bar,
-    read_pairs,
-    tell,
-    with_options,
-)
+from camo_space.console import CALL_OPTIONS, DATA_OPTIONS, PIPELINE_OPTIONS, Data, Values, read_pairs, with_options
 from camo_space.errors import CamoSpaceError
+from camo_space.progress import progress_bar, tell
 
 if TYPE_CHECKING:
     from camo_space.evaluation import Report
@@ -42,7 +33,7 @@ def evaluate(
 ) -> None:
     """Score a pipeline, or saved predictions, against true masks."""
     from camo_space import evaluation
-    from camo_space.scenes import FeatureStore
+    from camo_space.imaging.scenes import FeatureStore
 
     if json_file:
         json_file.parent.mkdir(parents=True, exist_ok=True)

@@ -6,8 +6,9 @@ from typing import Annotated
 import typer
 
 import camo_space
-from camo_space.cli.shared import CALL_OPTIONS, PIPELINE_OPTIONS, Values, progress_bar, tell, with_options
+from camo_space.console import CALL_OPTIONS, PIPELINE_OPTIONS, Values, with_options
 from camo_space.errors import CamoSpaceError
+from camo_space.progress import progress_bar, tell
 
 
 @with_options(pipeline_options=PIPELINE_OPTIONS, call_options=CALL_OPTIONS)

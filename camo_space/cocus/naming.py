@@ -11,16 +11,17 @@ import torch
 from torch.nn.functional import normalize
 from tqdm import tqdm
 
+from camo_space.artifacts.manifests import PromptsManifest
+from camo_space.artifacts.storage import Artifact
 from camo_space.backbones.clip import load_clip
-from camo_space.backbones.quantized import cache_folder
 from camo_space.backbones.runtime import Runtime
 from camo_space.cocus.prompt_learner import PromptLearner
 from camo_space.cocus.stored import check_backbones, restore
-from camo_space.crops import bounding_box, snapped, square_around
 from camo_space.errors import CamoSpaceError
-from camo_space.hub.artifacts import Artifact
-from camo_space.hub.manifests import PromptsManifest
-from camo_space.scenes import PLAIN, FeatureStore, Scene, View
+from camo_space.files import cache_folder
+from camo_space.imaging.crops import bounding_box, snapped, square_around
+from camo_space.imaging.scenes import FeatureStore, Scene
+from camo_space.imaging.views import PLAIN, View
 
 # A close view is a square this many times the object's longer side.
 CLOSE_SCALE = 1.2

@@ -10,9 +10,9 @@ import torch
 from torch import nn
 from torch.nn.functional import adaptive_avg_pool2d, normalize
 
+from camo_space.artifacts.manifests import PromptDesign
 from camo_space.backbones.clip import Clip, load_text_tower
 from camo_space.backbones.runtime import ImageEncoder, Runtime
-from camo_space.hub.manifests import PromptDesign
 
 PROMPTED_SENTENCE = "a photo of a {}."
 # The words "a photo of a", whose slots the prompts take over.

@@ -7,13 +7,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from camo_space.artifacts.manifests import SegmenterDesign
 from camo_space.backbones import dino, sam
 from camo_space.backbones.runtime import ImageEncoder, Runtime
-from camo_space.backbones.weights import fetch
 from camo_space.cocus.adapters import BRANCH_WIDTH, EncoderAdapters, Located, PatchBranch, PromptAdapter, zeroed
 from camo_space.cocus.decoder import Decoded, Decoder
-from camo_space.hub.manifests import SegmenterDesign
-from camo_space.scenes import WHOLE
+from camo_space.hub.backbones import fetch
+from camo_space.imaging.views import WHOLE
 
 
 class AdaptedSam(nn.Module):

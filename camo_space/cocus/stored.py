@@ -8,9 +8,9 @@ import numpy as np
 import torch
 from torch import nn
 
-from camo_space.backbones.catalog import Backbone
+from camo_space.artifacts.catalog import Backbone
+from camo_space.artifacts.storage import Artifact
 from camo_space.errors import CamoSpaceError
-from camo_space.hub.artifacts import Artifact
 
 
 def tensors_of(module: nn.Module) -> dict[str, np.ndarray]:

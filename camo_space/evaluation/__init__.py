@@ -1,6 +1,6 @@
 """Pairs of photos and masks, and the scores of a method on them."""
 
-from camo_space.evaluation.pairs import Pair, PairSet, load_pairs
+from camo_space.data.pairs import Pair, PairSet, load_pairs
 from camo_space.evaluation.reports import Report
 from camo_space.evaluation.scoring import evaluate, evaluate_predictions
 

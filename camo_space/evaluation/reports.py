@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from camo_space import __version__
-from camo_space.hub.manifests import Score
+from camo_space.artifacts.manifests import Score
 
 SOFT, BINARY, NAMES = "soft map", "binary mask", "names"
 

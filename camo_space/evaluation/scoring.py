@@ -8,17 +8,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from camo_space.concurrency import batches, map_ahead
+from camo_space.data.classes import class_key
+from camo_space.data.layouts import match_names, names_within
+from camo_space.data.pairs import Pair, PairSet
 from camo_space.errors import CamoSpaceError
-from camo_space.evaluation.classes import class_key
-from camo_space.evaluation.layouts import match_names, names_within
 from camo_space.evaluation.metrics import METRICS, WRONG_CLASS, score_map
-from camo_space.evaluation.pairs import Pair, PairSet
 from camo_space.evaluation.reports import BINARY, NAMES, SOFT, Report, ScoreRow
-from camo_space.folders import list_some, walk_files
-from camo_space.images import SUFFIXES, load_photo
-from camo_space.outlines import resize_map
-from camo_space.overlap import Progress, batches, map_ahead
-from camo_space.scenes import FeatureStore, Scene
+from camo_space.files import list_some, walk_files
+from camo_space.imaging.outlines import resize_map
+from camo_space.imaging.photos import SUFFIXES, load_photo
+from camo_space.imaging.scenes import FeatureStore, Scene
+from camo_space.progress import Progress
 
 if TYPE_CHECKING:
     from camo_space.pipelines import Pipeline

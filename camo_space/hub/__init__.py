@@ -1,1 +1,1 @@
-"""The artifact format, and moving artifacts between folders and the Hugging Face Hub."""
+"""Pulling from and pushing to the Hugging Face Hub. It knows nothing of the methods."""

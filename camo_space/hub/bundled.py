@@ -3,9 +3,9 @@
 import json
 from pathlib import Path
 
+from camo_space.artifacts.layout import MANIFEST_FILE
+from camo_space.artifacts.project_files import PACKAGE
 from camo_space.hub.ids import HubId
-from camo_space.hub.layout import MANIFEST_FILE
-from camo_space.hub.project_files import PACKAGE
 
 BUNDLED = PACKAGE / "bundled"
 PINS_FILE = BUNDLED / "pins.json"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 from huggingface_hub import constants
 
-from camo_space.hub.cards import kind_tag, one_line
+from camo_space.artifacts.cards import kind_tag, one_line
+from camo_space.artifacts.layout import MANIFEST_FILE, TENSORS_FILE
 from camo_space.hub.failures import hub_failures
-from camo_space.hub.layout import MANIFEST_FILE, TENSORS_FILE
 from camo_space.hub.pull import Token, hub_client
 
 # The Hub allows an address 500 anonymous calls in five minutes, and a Space's visitors share one address.

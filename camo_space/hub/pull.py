@@ -10,9 +10,9 @@ from typing import Literal
 
 from huggingface_hub import HfApi, ModelInfo, constants, try_to_load_from_cache
 
+from camo_space.artifacts.layout import MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, check_sizes
 from camo_space.hub.failures import HUB_ERRORS, hub_failures, is_outage
 from camo_space.hub.ids import HubId
-from camo_space.hub.layout import MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, check_sizes
 
 # None acts as this machine's user. A visitor's token, or False for an anonymous visitor, never does.
 Token = str | Literal[False] | None

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from camo_space.errors import CamoSpaceError
-from camo_space.folders import list_some, name_key, printable, walk_files
-from camo_space.images import SUFFIXES
+from camo_space.files import list_some, name_key, printable, walk_files
+from camo_space.imaging.photos import SUFFIXES
 from camo_space.jobs.records import PICTURE_FOLDERS, STATE
 
 # Most file systems stop at 255 bytes, and a picture's name adds a suffix and perhaps a hash.

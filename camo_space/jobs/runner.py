@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from camo_space import __version__
+from camo_space.concurrency import batches, map_ahead
 from camo_space.errors import CamoSpaceError
-from camo_space.folders import list_some, printable
-from camo_space.images import Photo, load_photo
+from camo_space.files import list_some, printable
+from camo_space.imaging.photos import Photo, load_photo
 from camo_space.jobs.coco import coco_json
 from camo_space.jobs.contact_sheet import contact_sheet
 from camo_space.jobs.inputs import Item, absolute, list_photos
@@ -33,7 +34,7 @@ from camo_space.jobs.records import (
 from camo_space.jobs.store import JobFolder
 from camo_space.jobs.table import results_table
 from camo_space.jobs.team import join_team
-from camo_space.overlap import Progress, batches, map_ahead
+from camo_space.progress import Progress
 from camo_space.results import Segmentation
 
 if TYPE_CHECKING:

@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from camo_space.errors import CamoSpaceError
-from camo_space.folders import list_some, printable
+from camo_space.files import list_some, printable
 from camo_space.jobs.inputs import Item
 from camo_space.jobs.records import (
     ALWAYS,

@@ -1,7 +1,7 @@
 """The three tasks. Each encodes a scene, then decodes it."""
 
 from camo_space.errors import CamoSpaceError
-from camo_space.hub.artifacts import Source
+from camo_space.hub.sources import Source
 from camo_space.options import PRESETS, TASKS
 from camo_space.pipelines.base import Pipeline
 from camo_space.pipelines.ragseg import RagSegPipeline

@@ -9,19 +9,20 @@ from typing import Any, overload
 import numpy as np
 from PIL import Image
 
-from camo_space import regions
+from camo_space.artifacts.catalog import DINO_SMALL, SAM_TINY
 from camo_space.backbones import sam
-from camo_space.backbones.catalog import DINO_SMALL, SAM_TINY
 from camo_space.backbones.dino import dino_encoder
 from camo_space.backbones.runtime import ImageEncoder, Runtime
-from camo_space.images import Photo, PhotoSource, load_photo
+from camo_space.clicks.corrections import correct
+from camo_space.clicks.vote import GRID, Clicker
+from camo_space.imaging import regions
+from camo_space.imaging.outlines import MASK_LEVEL, Outline
+from camo_space.imaging.photos import Photo, PhotoSource, load_photo
+from camo_space.imaging.scenes import Scene, encode_together
+from camo_space.imaging.views import PLAIN, View
 from camo_space.options import Options, read_options
-from camo_space.outlines import MASK_LEVEL, Outline
-from camo_space.pipelines.click_vote import GRID, Clicker
-from camo_space.pipelines.corrections import correct
 from camo_space.pipelines.drafts import Draft
 from camo_space.results import FoundObject, Segmentation
-from camo_space.scenes import PLAIN, Scene, View, encode_together
 
 Input = PhotoSource | Photo | Scene
 

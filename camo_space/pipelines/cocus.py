@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from scipy.special import expit
 
-from camo_space import regions
+from camo_space.artifacts.manifests import PromptsManifest, SegmenterManifest
 from camo_space.backbones.clip import load_text_tower
 from camo_space.backbones.dino import dino_encoder
 from camo_space.backbones.runtime import ImageEncoder, choose_runtime
@@ -19,17 +19,18 @@ from camo_space.cocus.decoder import Decoded
 from camo_space.cocus.naming import Namer, load_namer
 from camo_space.cocus.segmenter import AdaptedSam
 from camo_space.cocus.stored import check_backbones, restore
-from camo_space.crops import within
 from camo_space.errors import CamoSpaceError
-from camo_space.hub.artifacts import Source, load_artifact
-from camo_space.hub.manifests import PromptsManifest, SegmenterManifest
+from camo_space.hub.sources import Source, load_artifact
+from camo_space.imaging import regions
+from camo_space.imaging.crops import within
+from camo_space.imaging.outlines import resize_map
+from camo_space.imaging.scenes import Features, Scene
+from camo_space.imaging.views import PLAIN, WHOLE, View
 from camo_space.labels import DEFAULT_VOCABULARY, read_labels
 from camo_space.options import Options
-from camo_space.outlines import resize_map
 from camo_space.pipelines.base import PLAINLY_EMPTY, Pipeline
 from camo_space.pipelines.drafts import CANVAS, Draft, blended
 from camo_space.results import FoundObject, Stages
-from camo_space.scenes import PLAIN, WHOLE, Features, Scene, View
 
 # Low, so that the close view leaves out nothing that may belong to the object.
 CLOSE_LEVEL = 0.2

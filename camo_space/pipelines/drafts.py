@@ -4,8 +4,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from camo_space.imaging.views import PLAIN, View
 from camo_space.results import Stages
-from camo_space.scenes import PLAIN, View
 
 # The side of a soft map: about as fine as SAM outlines a close view.
 CANVAS = 640

@@ -8,21 +8,22 @@ import numpy as np
 from PIL import Image
 from scipy.special import expit
 
-from camo_space import regions
+from camo_space.artifacts.catalog import DINO_PATCH, SAM_LARGE, SAM_TINY
 from camo_space.backbones import sam
-from camo_space.backbones.catalog import DINO_PATCH, SAM_LARGE, SAM_TINY
 from camo_space.backbones.dino import dino_encoder
 from camo_space.backbones.runtime import ImageEncoder, choose_runtime
 from camo_space.errors import CamoSpaceError
-from camo_space.hub.artifacts import Source
+from camo_space.hub.sources import Source
+from camo_space.imaging import regions
+from camo_space.imaging.outlines import resize_map
+from camo_space.imaging.scenes import Scene
+from camo_space.imaging.views import PLAIN, View
 from camo_space.options import Options, read_options
-from camo_space.outlines import resize_map
 from camo_space.pipelines.base import PLAINLY_EMPTY, Pipeline
 from camo_space.pipelines.drafts import CANVAS, Draft
 from camo_space.ragseg import prompts, retrieval
 from camo_space.ragseg.database import Database
 from camo_space.results import Stages
-from camo_space.scenes import PLAIN, Scene, View
 
 # Section 4.2 and appendix E.6 of the paper.
 PAPER = Options(

@@ -14,11 +14,12 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from camo_space.backbones.catalog import DINO_WIDTHS
+from camo_space.artifacts.catalog import DINO_WIDTHS
+from camo_space.artifacts.manifests import DatabaseManifest
+from camo_space.artifacts.storage import Artifact
 from camo_space.errors import CamoSpaceError
-from camo_space.hub.artifacts import Artifact, Source, load_artifact
-from camo_space.hub.manifests import DatabaseManifest
 from camo_space.hub.pull import Token
+from camo_space.hub.sources import Source, load_artifact
 
 MAX_FINE_PROTOTYPES = 65536
 

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 
 from camo_space.backbones.sam import Prompt
-from camo_space.crops import bounding_box
+from camo_space.imaging.crops import bounding_box
+from camo_space.imaging.regions import main_parts
 from camo_space.options import Options
-from camo_space.regions import main_parts
 
 # The second attempt cuts the map this share of the way from the threshold to 1.
 TIGHTER = 0.18

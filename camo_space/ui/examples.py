@@ -7,12 +7,11 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from camo_space.backbones.quantized import cache_folder
 from camo_space.errors import CamoSpaceError
-from camo_space.folders import walk_files
-from camo_space.gallery import CREDITS_FILE
+from camo_space.examples.gallery import CREDITS_FILE
+from camo_space.files import cache_folder, walk_files
 from camo_space.hub.ids import HubId
-from camo_space.images import SUFFIXES, PhotoSource, load_photo
+from camo_space.imaging.photos import SUFFIXES, PhotoSource, load_photo
 from camo_space.synthetic import generate_scene
 from camo_space.ui.photos import OpenPhoto
 

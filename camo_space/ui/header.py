@@ -7,7 +7,7 @@ import gradio as gr
 from markupsafe import Markup
 from PIL import ImageOps
 
-from camo_space import gallery
+from camo_space.examples import gallery
 from camo_space.ui import markup, widgets
 from camo_space.ui.backend import Backend
 from camo_space.ui.events import listen

@@ -14,14 +14,14 @@ import cv2
 import torch
 
 from camo_space.cocus.naming import TEXT_BATCH, Namer
+from camo_space.concurrency import batches
 from camo_space.errors import CamoSpaceError
+from camo_space.imaging.scenes import Scene
 from camo_space.options import TASKS, Options
-from camo_space.overlap import batches
 from camo_space.pipelines import Pipeline, pipeline
 from camo_space.pipelines.cocus import OvcosPipeline
 from camo_space.pipelines.ragseg import RagSegPipeline
 from camo_space.results import Segmentation
-from camo_space.scenes import Scene
 
 BUNDLED_DATABASES = {"cod": "Camouflaged (cod)", "sod": "Salient (sod)", "cod+sod": "Both (cod+sod)"}
 # What a visitor must have left of their ZeroGPU quota; only the time really used is charged.

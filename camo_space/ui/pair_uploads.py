@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath, PureWindowsPath
 
 from camo_space.errors import CamoSpaceError
-from camo_space.images import SUFFIXES
+from camo_space.imaging.photos import SUFFIXES
 
 MAX_FILES = 2000
 MAX_UNPACKED_MB = 1024

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from camo_space import drawing
-from camo_space.images import Photo, load_photo
+from camo_space.imaging import drawing
+from camo_space.imaging.photos import Photo, load_photo
+from camo_space.imaging.scenes import Scene
 from camo_space.results import Segmentation
-from camo_space.scenes import Scene
 from camo_space.ui.models import Job, Models
 
 PREVIEW_SIDE = 800

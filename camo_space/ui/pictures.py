@@ -3,7 +3,7 @@
 from markupsafe import Markup
 from PIL import Image
 
-from camo_space import drawing
+from camo_space.imaging import drawing
 from camo_space.results import Segmentation
 from camo_space.ui import markup
 from camo_space.ui.backend import Backend

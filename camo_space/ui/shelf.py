@@ -7,8 +7,8 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
+from camo_space.artifacts.storage import save_artifact
 from camo_space.errors import CamoSpaceError
-from camo_space.hub.artifacts import save_artifact
 from camo_space.ragseg.database import Database
 from camo_space.ui.storage import Storage
 

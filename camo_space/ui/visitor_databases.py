@@ -10,19 +10,20 @@ from urllib.parse import urlsplit
 import gradio as gr
 from huggingface_hub import get_token
 
-from camo_space.authoring import Progress, build_database
-from camo_space.backbones.catalog import DINO_SMALL
+from camo_space.artifacts.cards import describe
+from camo_space.artifacts.catalog import DINO_SMALL
+from camo_space.artifacts.manifests import DatabaseManifest
+from camo_space.authoring.databases import build_database
+from camo_space.data.pairs import load_pairs
 from camo_space.errors import CamoSpaceError
-from camo_space.evaluation.pairs import load_pairs
-from camo_space.hub.artifacts import load_artifact
-from camo_space.hub.cards import describe
-from camo_space.hub.export import export_files
 from camo_space.hub.failures import hub_failures
 from camo_space.hub.ids import HubId
-from camo_space.hub.manifests import DatabaseManifest
 from camo_space.hub.pull import Token, hub_client
-from camo_space.hub.push import push_artifact
+from camo_space.hub.sources import load_artifact
+from camo_space.progress import Progress
+from camo_space.publishing.artifacts import push_artifact
 from camo_space.ragseg.database import Database
+from camo_space.ragseg.faiss_index import export_files
 from camo_space.ui import markup
 from camo_space.ui.backend import Backend
 from camo_space.ui.pair_uploads import lay_out

@@ -3,7 +3,7 @@
 import numpy as np
 from markupsafe import Markup
 
-from camo_space import drawing
+from camo_space.imaging import drawing
 from camo_space.ragseg.database import Database
 from camo_space.results import Segmentation
 from camo_space.ui import markup, pictures

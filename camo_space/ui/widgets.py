@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import gradio as gr
 from pydantic import BaseModel, Field
 
-from camo_space.images import SUFFIXES, Photo
+from camo_space.imaging.photos import SUFFIXES, Photo
 from camo_space.options import MAX_CLICKS, OPTION_SPECS, Click
 from camo_space.ui.settings import MAX_UPLOAD_MB
 

@@ -6,7 +6,7 @@ from typing import Any
 import gradio as gr
 from markupsafe import Markup
 
-from camo_space.hub.licenses import RESEARCH_LICENSE
+from camo_space.artifacts.licenses import RESEARCH_LICENSE
 from camo_space.hub.listing import list_databases
 from camo_space.ui import markup, visitor_databases, widgets
 from camo_space.ui.backend import Backend

@@ -6,9 +6,9 @@ import gradio as gr
 import numpy as np
 from markupsafe import Markup
 
-from camo_space import drawing
 from camo_space.errors import CamoSpaceError
-from camo_space.images import load_photo
+from camo_space.imaging import drawing
+from camo_space.imaging.photos import load_photo
 from camo_space.synthetic import generate_scene
 from camo_space.ui import markup, pictures, walkthrough, widgets
 from camo_space.ui.backend import Backend

@@ -7,8 +7,8 @@ from typing import Any
 import gradio as gr
 from markupsafe import Markup
 
-from camo_space import drawing
 from camo_space.errors import CamoSpaceError
+from camo_space.imaging import drawing
 from camo_space.labels import DEFAULT_VOCABULARY, MAX_LABELS, READY_LISTS, split_labels
 from camo_space.options import Options
 from camo_space.results import FoundObject, Segmentation

@@ -1,0 +1,1 @@
+"""The stored format of databases and weights: manifests, tensors, cards and licences."""

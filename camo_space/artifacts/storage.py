@@ -1,0 +1,141 @@
+"""Saving and loading artifacts. One may be a stranger's, so it is read as data and checked before use."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar, cast
+
+import numpy as np
+import safetensors.numpy
+from pydantic import ValidationError
+
+from camo_space.artifacts.cards import render_card
+from camo_space.artifacts.layout import CARD_FILE, MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, check_sizes
+from camo_space.artifacts.manifests import (
+    FORMAT_VERSION,
+    ClicksManifest,
+    DatabaseManifest,
+    Manifest,
+    PromptsManifest,
+    SegmenterManifest,
+)
+from camo_space.errors import CamoSpaceError
+from camo_space.files import write_new_folder
+
+M = TypeVar("M", bound=Manifest)
+
+KINDS: dict[str, type[Manifest]] = {
+    "database": DatabaseManifest,
+    "segmenter": SegmenterManifest,
+    "prompts": PromptsManifest,
+    "clicks": ClicksManifest,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Artifact(Generic[M]):
+    manifest: M
+    tensors: dict[str, np.ndarray]
+    source: str
+    """What the user called it, for messages."""
+    digest: str
+    """The SHA-256 of the tensors' file."""
+    card: str = ""
+    """Its author's README.md: show it as text only."""
+    from_hub: bool = False
+    """Whether the user named a Hub repo, whose author may be anyone."""
+
+    @property
+    def fingerprint(self) -> str:
+        """Of all that can change an answer: the tensors and the settings, but not what only describes them."""
+        described = {"format_version", "data", "license", "scores", "training"}
+        return hashlib.sha256(f"{self.digest}{self.manifest.model_dump_json(exclude=described)}".encode()).hexdigest()
+
+
+def save_artifact(
+    folder: str | Path, manifest: Manifest, tensors: Mapping[str, np.ndarray], extras: Mapping[str, bytes] | None = None
+) -> Path:
+    """Write a new artifact, whole or not at all. `extras` are further files for the folder, never pushed."""
+    return write_new_folder(folder, {**(extras or {}), **artifact_files(manifest, tensors)})
+
+
+def artifact_files(manifest: Manifest, tensors: Mapping[str, np.ndarray]) -> dict[str, bytes]:
+    """The content of each file. The same artifact always gives the same bytes."""
+    _check_values("The new artifact", tensors)
+    files = {
+        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
+        TENSORS_FILE: _pack(tensors),
+        CARD_FILE: render_card(manifest).encode(),
+    }
+    # model_copy skips validation, and what cannot be loaded must not be saved.
+    _parse_manifest(files[MANIFEST_FILE], "The new artifact", Manifest)
+    check_sizes("The new artifact", {name: len(content) for name, content in files.items()})
+    return files
+
+
+def _pack(tensors: Mapping[str, np.ndarray]) -> bytes:
+    # safetensors copies an array's memory as it lies, so a transposed view would be scrambled.
+    return safetensors.numpy.save({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()})
+
+
+def read_artifact(folder: Path, source: str, kind: type[M]) -> Artifact[M]:
+    try:
+        sizes = {name: (folder / name).stat().st_size for name in MAX_BYTES if (folder / name).is_file()}
+        check_sizes(source, sizes)
+        manifest = _parse_manifest((folder / MANIFEST_FILE).read_bytes(), source, kind)
+        packed = (folder / TENSORS_FILE).read_bytes()
+        card = (folder / CARD_FILE).read_text("utf-8", errors="replace") if CARD_FILE in sizes else ""
+    except OSError as error:
+        raise CamoSpaceError(f"Could not read {source}: {error.strerror}. Check its permissions.") from error
+    return Artifact(manifest, _unpack(packed, source), source, hashlib.sha256(packed).hexdigest(), card)
+
+
+def _damaged(source: str, fault: str) -> CamoSpaceError:
+    return CamoSpaceError(f"{source} is damaged: {fault}. Get a fresh copy, or build it again.")
+
+
+def _parse_manifest(content: bytes, source: str, kind: type[M]) -> M:
+    try:
+        fields = json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise _damaged(source, f"its {MANIFEST_FILE} is not JSON") from error
+    if not isinstance(fields, dict) or "format_version" not in fields:
+        raise _damaged(source, f"its {MANIFEST_FILE} states no format version")
+    if fields["format_version"] != FORMAT_VERSION:
+        raise CamoSpaceError(
+            f"{source} has format version {fields['format_version']!r:.40}, and this camo-space reads version "
+            f"{FORMAT_VERSION}. Upgrade camo-space, or build it again."
+        )
+    model = KINDS.get(str(fields.get("kind")))
+    if model is None or not issubclass(model, kind):
+        wanted = " or ".join(repr(name) for name, known in KINDS.items() if issubclass(known, kind))
+        raise CamoSpaceError(f"{source} is of kind {fields.get('kind')!r:.40}. Give an artifact of kind {wanted}.")
+    try:
+        return cast(M, model.model_validate(fields))
+    except ValidationError as error:
+        first = error.errors()[0]
+        field = ".".join(map(str, first["loc"]))
+        raise _damaged(source, f"in its {MANIFEST_FILE}, {field!r:.80} is wrong ({first['msg']})") from error
+
+
+def _unpack(packed: bytes, source: str) -> dict[str, np.ndarray]:
+    if packed.startswith(b"version https://git-lfs"):
+        raise CamoSpaceError(f"{source} was cloned without its {TENSORS_FILE}. Run `git lfs pull`, or give its Hub id.")
+    try:
+        tensors = safetensors.numpy.load(packed)
+    except (safetensors.SafetensorError, ValueError) as error:
+        raise _damaged(source, f"its {TENSORS_FILE} is cut off or is not a safetensors file") from error
+    except KeyError as error:
+        raise _damaged(source, f"it holds numbers of type {error}, which NumPy does not have") from error
+    _check_values(source, tensors)
+    return tensors
+
+
+def _check_values(source: str, tensors: Mapping[str, np.ndarray]) -> None:
+    for name, tensor in tensors.items():
+        if tensor.dtype.kind not in "biuf":
+            raise _damaged(source, f"its tensor {name!r:.80} is of type {tensor.dtype}, not real numbers")
+        if not np.isfinite(tensor).all():
+            raise _damaged(source, f"its tensor {name!r:.80} holds values that are not finite")

@@ -1,0 +1,1 @@
+"""Building databases and training networks."""

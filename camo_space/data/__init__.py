@@ -1,0 +1,1 @@
+"""Pairs of photos and masks, from folders, annotation files and the Hub."""

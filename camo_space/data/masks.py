@@ -1,0 +1,107 @@
+"""Masks as people save them, turned into bool arrays that fit their photos."""
+
+import cv2
+import numpy as np
+from PIL import Image
+
+from camo_space.errors import CamoSpaceError
+from camo_space.files import list_some
+from camo_space.imaging.photos import orientation_of, turn, turned_size
+
+# Two pairs of the public CHAMELEON set differ by 0.2% and 3%.
+SIZE_TOLERANCE = 0.05
+# Anti-aliased and JPEG masks have a continuum of levels; a label map has a few.
+FEW_LEVELS = 32
+# A mask covering this much of its border looks inverted. The most in 2,198 public masks is 0.45.
+INVERTED_BORDER = 0.8
+
+
+def decode_mask(image: Image.Image, name: str, classes: list[str] | None = None) -> np.ndarray:
+    """H x W bool. `classes` are the values, or palette indices, that count as foreground."""
+    image.load()
+    image = turn(image, orientation_of(image))
+    if classes:
+        if not all(value.isdecimal() for value in classes):
+            raise CamoSpaceError(
+                f"--classes is {', '.join(classes)}, but {name} is a picture and has no class names."
+                " Give its pixel values, such as --classes 1,2, or leave the option out."
+            )
+        values = np.asarray(image if len(image.getbands()) == 1 else image.convert("L"))
+        return np.isin(values, [int(value) for value in classes])
+    levels, colours = _levels(image)
+    low, high = float(levels.min()), float(levels.max())
+    if low == high:
+        return levels > 0
+    if colours is None or colours > 2:
+        _refuse_label_map(image, levels, colours, name)
+        # PySODMetrics, and so every paper, cuts a soft mask above 128.
+        return levels > high * 128 / 255
+    return levels == high
+
+
+def _levels(image: Image.Image) -> tuple[np.ndarray, int | None]:
+    """Brightness, and the number of colours if there are few."""
+    if image.mode.startswith(("I", "F")):
+        levels = np.nan_to_num(np.asarray(image, np.float32))
+        return levels, count if (count := len(np.unique(levels))) <= FEW_LEVELS else None
+    if image.has_transparency_data:
+        layer = image.convert("RGBA")
+        clearest, solidest = layer.getchannel("A").getextrema()
+        if clearest != solidest or solidest == 0:
+            # Paint on a clear layer marks the object, whatever its colour.
+            return _levels(layer.getchannel("A"))
+    if image.mode in ("1", "L"):
+        image = image.convert("L")
+        levels = np.asarray(image)
+    else:
+        indices, image = image, image.convert("RGB")
+        levels = np.maximum.reduce([np.asarray(band) for band in image.split()])
+        if levels.min() == levels.max():
+            levels = np.asarray(indices if indices.mode == "P" and not levels.any() else image.convert("L"))
+            return _levels(Image.fromarray(levels))
+    colours = image.getcolors(FEW_LEVELS)
+    return levels, len(colours) if colours else None
+
+
+def _refuse_label_map(image: Image.Image, levels: np.ndarray, colours: int | None, name: str) -> None:
+    """Soft edges are thin; classes are flat regions, and a photo is grey nearly everywhere."""
+    spread = cv2.morphologyEx(levels, cv2.MORPH_GRADIENT, np.ones((3, 3), np.uint8))
+    high = float(levels.max())
+    grey = (levels > high / 8) & (levels < high * 7 / 8)
+    regions = np.count_nonzero(grey & (spread <= high / 128)) > np.count_nonzero(levels > high / 8) / 10
+    values = np.asarray(image if len(image.getbands()) == 1 else image.convert("L"))
+    if colours and image.format != "JPEG":
+        flat = cv2.erode((spread == 0).view(np.uint8), np.ones((3, 3), np.uint8)) > 0
+        # A PNG made from a JPEG has flat patches of 1 and 254 too, but among many other levels.
+        slack = 0 if colours <= 8 else 4
+        regions |= ((levels[flat] > slack) & (levels[flat] < high - slack)).any() or high <= FEW_LEVELS
+        regions |= not slack and len(np.unique(values[flat])) > 2
+    if regions or grey.mean() > 0.4:
+        shown = list_some([f"{value:g}" for value in np.unique(values)], 8)
+        raise CamoSpaceError(
+            f"{name} has many values ({shown}), like a label map or a photo; expected background and object alone."
+            " Choose the object's values with --classes, or save it in black and white."
+        )
+
+
+def looks_inverted(mask: np.ndarray) -> bool:
+    border = np.concatenate([mask[0], mask[-1], mask[:, 0], mask[:, -1]])
+    return border.mean() > INVERTED_BORDER and not mask.all()
+
+
+def check_shape(mask_size: tuple[int, int], size: tuple[int, int], orientation: int, name: str, photo: str) -> None:
+    """`size` is the upright photo's."""
+    if mask_size == size:
+        return
+    shapes = f"{name} is {mask_size[0]} x {mask_size[1]}, but {photo} is {size[0]} x {size[1]}"
+    if mask_size == turned_size(size, orientation):
+        raise CamoSpaceError(
+            f"{shapes} once rotated by its EXIF tag: the photo is rotated and its mask is not. If the masks were"
+            " drawn on the unrotated pixels, pass --mask-orientation stored; otherwise redraw this one."
+        )
+    if mask_size == size[::-1]:
+        raise CamoSpaceError(f"{shapes}: one of them was rotated and the other was not. Turn one to match.")
+    if any(abs(mask_side / side - 1) > SIZE_TOLERANCE for mask_side, side in zip(mask_size, size, strict=True)):
+        raise CamoSpaceError(
+            f"{shapes}; expected one size, within {SIZE_TOLERANCE:.0%}. Check that they belong together."
+        )

@@ -1,0 +1,57 @@
+"""From what a user calls an artifact to the artifact: a bundled name, a folder or a Hub id."""
+
+import logging
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from camo_space.artifacts.layout import MAX_BYTES, TENSORS_FILE
+from camo_space.artifacts.storage import Artifact, M, read_artifact
+from camo_space.errors import CamoSpaceError
+from camo_space.hub.bundled import bundled_sources
+from camo_space.hub.ids import HubId
+from camo_space.hub.pull import Token, pulled
+
+Source = str | os.PathLike[str] | HubId
+
+logger = logging.getLogger(__name__)
+
+
+def load_artifact(source: Source, kind: type[M], *, token: Token = None) -> Artifact[M]:
+    """Load a bundled name, a folder or `owner/repo[@revision]`. `kind=Manifest` takes any kind.
+
+    A token, or False, stands for a visitor: their text is never taken for a path, and only the Hub decides what
+    they may read.
+    """
+    name = str(source)
+    bundled = bundled_sources().get(source.strip()) if isinstance(source, str) else None
+    if bundled and token is None and Path(name, TENSORS_FILE).exists() and Path(name).resolve() != bundled:
+        logger.warning("Using the bundled %s. For the folder of that name, write ./%s", name, name)
+    place = bundled or _locate(source, folders=token is None)
+    if isinstance(place, Path):
+        return read_artifact(place, name, kind)
+    with pulled(place, None if bundled else token) as folder:
+        return replace(read_artifact(folder, name, kind), from_hub=bundled is None)
+
+
+def _locate(source: Source, *, folders: bool) -> Path | HubId:
+    if isinstance(source, HubId):
+        return source
+    if not isinstance(source, str | os.PathLike):
+        raise CamoSpaceError(f"Got a {type(source).__name__}. Give a bundled name, a folder or a Hub id (owner/repo).")
+    text = os.fspath(source)
+    if isinstance(source, str) and not folders:
+        return HubId.parse(text)
+    # Unlike Path's, these functions take any text, however long or odd.
+    path = os.path.expanduser(text)  # noqa: PTH111
+    if text and os.path.exists(path):  # noqa: PTH110
+        return Path(path).parent if Path(path).name in MAX_BYTES else Path(path)
+    if not isinstance(source, str):
+        raise CamoSpaceError(f"There is no folder {text}. Check the path.")
+    try:
+        return HubId.parse(text)
+    except CamoSpaceError:
+        raise CamoSpaceError(
+            f"{text[:200]!r} is not a folder, a Hub id (owner/repo) or a bundled name "
+            f"({', '.join(bundled_sources())}). Check the spelling."
+        ) from None

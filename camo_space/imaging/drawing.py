@@ -1,0 +1,146 @@
+"""Pictures of results and of the steps that lead to them."""
+
+import functools
+from collections.abc import Iterable, Sequence
+
+import cv2
+import numpy as np
+from PIL import Image, ImageDraw, ImageFont
+
+from camo_space.imaging.outlines import resize_map
+from camo_space.imaging.photos import Photo
+
+Colour = tuple[int, int, int]
+
+# Bright enough for dark text, and rare on bark, sand and leaves.
+COLOURS: tuple[Colour, ...] = (
+    (255, 92, 205),
+    (0, 224, 255),
+    (255, 214, 10),
+    (255, 138, 61),
+    (178, 150, 255),
+    (94, 255, 160),
+)
+ON_OBJECT, OFF_OBJECT, INK, PAPER = (0, 158, 96), (222, 45, 38), (17, 17, 17), (255, 255, 255)
+TINT = 0.3
+LONGEST_TAG = 28
+# Tinting goes a band of rows at a time, so that a 50-megapixel photo needs no second copy.
+BAND_ROWS = 256
+
+
+def colour_of(index: int) -> Colour:
+    """The colour of `objects[index]` in every picture."""
+    return COLOURS[index % len(COLOURS)]
+
+
+def preview(photo: Photo, max_side: int) -> Image.Image:
+    """The photo, no larger than `max_side`."""
+    image = photo.working if max_side <= max(photo.working.size) else photo.full()
+    scale = max_side / max(image.size)
+    if scale >= 1:
+        return image
+    size = (max(1, round(image.width * scale)), max(1, round(image.height * scale)))
+    return image.resize(size, Image.Resampling.BILINEAR)
+
+
+def overlay(image: Image.Image, owners: np.ndarray, labels: Sequence[str | None]) -> Image.Image:
+    """Tint, outline and name each object. `owners` is H x W uint8: each pixel's object number, from 1, or 0."""
+    drawn = image.copy()
+    tints = [channel for number in range(256) for channel in (*colour_of(number - 1), round(255 * TINT) * (number > 0))]
+    for top in range(0, image.height, BAND_ROWS):
+        if (rows := owners[top : top + BAND_ROWS]).any():
+            band = Image.fromarray(rows)
+            band.putpalette(tints, "RGBA")
+            layer = band.convert("RGBA")
+            drawn.paste(layer, (0, top), layer)
+    boxes = [outline(drawn, owners == index + 1, colour_of(index)) for index in range(len(labels))]
+    for index, (label, box) in enumerate(zip(labels, boxes, strict=True)):
+        if box and (text := _tag_text(index, label, numbered=len(labels) > 1)):
+            _tag(drawn, text, box, colour_of(index))
+    return drawn
+
+
+def outline(image: Image.Image, mask: np.ndarray, colour: Colour) -> tuple[int, int, int, int] | None:
+    """Draw the mask's edge on `image` itself. Returns the mask's left, top, width and height, if it has any."""
+    cells = mask.view(np.uint8)
+    left, top, width, height = cv2.boundingRect(cells)
+    if not width:
+        return None
+    contours, _ = cv2.findContours(
+        cells[top : top + height, left : left + width], cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
+    )
+    pen, stroke = ImageDraw.Draw(image), max(2, round(max(image.size) / 320))
+    for contour in contours:
+        corners = cv2.approxPolyDP(contour, 0.7, closed=True).ravel().tolist()
+        pen.line(corners + corners[:4], colour, stroke, joint="curve")
+    return left, top, width, height
+
+
+def cutout(image: Image.Image, mask: np.ndarray) -> Image.Image:
+    """RGBA, transparent outside the mask."""
+    cut = image.convert("RGBA")
+    cut.putalpha(Image.fromarray(mask))
+    return cut
+
+
+def heat_map(image: Image.Image, values: np.ndarray) -> Image.Image:
+    """A map in 0..1, at any resolution, over the photo: black for 0, through red, to pale yellow for 1."""
+    levels = cv2.convertScaleAbs(resize_map(values.clip(0, 1), image.size), alpha=255)
+    colours = cv2.cvtColor(cv2.applyColorMap(levels, cv2.COLORMAP_INFERNO), cv2.COLOR_BGR2RGB)
+    return Image.blend(image, Image.fromarray(colours), 0.7)
+
+
+def feature_colours(features: np.ndarray, size: tuple[int, int]) -> Image.Image:
+    """Side x side x width patch features, with their three main directions shown as red, green and blue."""
+    patches = features.reshape(-1, features.shape[-1])
+    patches = patches - patches.mean(axis=0)
+    _, directions = np.linalg.eigh(patches.T @ patches)
+    main = patches @ directions[:, :-4:-1]
+    low, high = np.percentile(main, (2, 98), axis=0)
+    colours = (255 * (main - low) / np.maximum(high - low, 1e-6)).clip(0, 255).astype(np.uint8)
+    return Image.fromarray(colours.reshape(*features.shape[:2], 3)).resize(size, Image.Resampling.NEAREST)
+
+
+def with_prompts(
+    image: Image.Image,
+    photo_size: tuple[int, int],
+    points: Iterable[tuple[float, float, bool]],
+    boxes_xyxy: Iterable[Sequence[float]] = (),
+) -> Image.Image:
+    """Mark points (a green plus on the object, a red minus off it) and boxes, given in the photo's pixels."""
+    drawn = image.copy()
+    pen, scale = ImageDraw.Draw(drawn), image.width / photo_size[0]
+    radius = max(4, round(max(image.size) / 75))
+    stroke, arm = max(1, radius // 4), radius // 2
+    for box in boxes_xyxy:
+        pen.rectangle([side * scale for side in box], outline=COLOURS[2], width=stroke)
+    for x, y, on_object in points:
+        x, y = round(x * scale), round(y * scale)
+        pen.circle((x, y), radius, ON_OBJECT if on_object else OFF_OBJECT, PAPER, stroke)
+        pen.line((x - arm, y, x + arm, y), PAPER, stroke)
+        if on_object:
+            pen.line((x, y - arm, x, y + arm), PAPER, stroke)
+    return drawn
+
+
+@functools.lru_cache(maxsize=16)
+def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
+    return ImageFont.load_default(size)
+
+
+def _tag_text(index: int, label: str | None, *, numbered: bool) -> str:
+    # Pillow's own font has only ASCII. Any other name is shown by its number, which a caption can spell out.
+    if label and not label.isascii():
+        return str(index + 1)
+    name = label if not label or len(label) <= LONGEST_TAG else f"{label[: LONGEST_TAG - 3]}..."
+    return f"{index + 1}  {name}" if numbered and name else name or ""
+
+
+def _tag(image: Image.Image, text: str, box: tuple[int, int, int, int], colour: Colour) -> None:
+    size = max(11, round(max(image.size) / 34))
+    pen, font, margin = ImageDraw.Draw(image), _font(size), size // 3
+    width, height = font.getlength(text) + 2 * margin, size + 2 * margin
+    left = max(0, min(box[0] + (box[2] - width) / 2, image.width - width))
+    top = max(0, box[1] - height - margin)
+    pen.rounded_rectangle((left, top, left + width, top + height), margin, colour)
+    pen.text((left + width / 2, top + height / 2), text, INK, font, anchor="mm")

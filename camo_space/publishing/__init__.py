@@ -1,0 +1,1 @@
+"""Pushing artifacts to the Hub, and deploying the Space."""

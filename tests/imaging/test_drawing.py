@@ -1,0 +1,90 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from PIL import Image
+
+from camo_space import CamoSpaceError
+from camo_space.imaging import drawing
+from camo_space.imaging.photos import load_photo
+from camo_space.synthetic import generate_scene
+
+GREY = (100, 100, 100)
+
+
+def two_squares():
+    owners = np.zeros((600, 400), np.uint8)
+    owners[200:300, 40:140], owners[400:560, 200:360] = 1, 2
+    return Image.new("RGB", (400, 600), GREY), owners
+
+
+def test_each_object_has_its_own_tint_and_outline_and_the_rest_is_untouched():
+    image, owners = two_squares()
+    drawn = drawing.overlay(image, owners, [None, None])
+    for index, (edge, middle) in enumerate([((40, 250), (90, 250)), ((200, 500), (280, 530))]):
+        colour = np.array(drawing.colour_of(index))
+        assert drawn.getpixel(edge) == tuple(colour)
+        assert np.allclose(drawn.getpixel(middle), 100 + drawing.TINT * (colour - 100), atol=1.5)
+    assert (np.asarray(drawn)[:190] == 100).all()
+    assert (np.asarray(image) == 100).all()
+
+
+def test_a_name_is_written_above_its_object_and_one_that_the_font_lacks_becomes_its_number():
+    image, owners = two_squares()
+    above = [np.asarray(drawing.overlay(image, owners, [name, None]))[:195] for name in ("frog", "蛙", "лягушка")]
+    assert (above[0] != 100).any() and (above[1] != 100).any()
+    assert not np.array_equal(above[0], above[1])
+    assert np.array_equal(above[1], above[2])
+
+
+@given(st.integers(1, 40), st.integers(1, 40), st.integers(0, 99), st.text(max_size=60))
+def test_any_size_and_any_name_can_be_drawn(width, height, seed, name):
+    owners = np.random.default_rng(seed).integers(0, 3, (height, width), np.uint8)
+    drawn = drawing.overlay(Image.new("RGB", (width, height)), owners, [" ".join(name.split()), None])
+    assert (drawn.size, drawn.mode) == ((width, height), "RGB")
+
+
+@pytest.mark.parametrize(
+    ("size", "side", "expected"),
+    [((300, 200), 800, (300, 200)), ((4000, 2), 800, (800, 1)), ((4096, 2048), 3000, (3000, 1500))],
+)
+def test_preview_size(size, side, expected):
+    assert drawing.preview(load_photo(Image.new("RGB", size)), side).size == expected
+
+
+def test_a_cutout_is_clear_outside_the_mask():
+    image, owners = two_squares()
+    assert np.array_equal(np.asarray(drawing.cutout(image, owners > 0))[..., 3], 255 * (owners > 0))
+
+
+def test_points_are_scaled_from_the_photo_to_the_preview():
+    drawn = drawing.with_prompts(Image.new("RGB", (750, 750)), (3000, 3000), [(400, 400, True), (2000, 800, False)])
+    assert drawn.getpixel((104, 104)) == drawing.ON_OBJECT
+    assert drawn.getpixel((504, 204)) == drawing.OFF_OBJECT
+
+
+def test_like_patches_get_like_colours():
+    features = np.zeros((4, 4, 8), np.float32)
+    features[:2, :, 0] = 1
+    colours = np.asarray(drawing.feature_colours(features, (8, 8)))
+    assert len(np.unique(colours[:4].reshape(-1, 3), axis=0)) == 1
+    assert not np.array_equal(colours[0, 0], colours[7, 7])
+
+
+@given(st.integers(0, 10_000))
+def test_camouflage_hides_the_same_creature(seed):
+    (plain, mask), (hidden, same) = (generate_scene(seed, camouflage=c, size=(160, 120)) for c in (0, 1))
+
+    def contrast(image):
+        pixels = np.asarray(image, float)
+        return np.abs(pixels[mask].mean(axis=0) - pixels[~mask].mean(axis=0)).sum()
+
+    assert np.array_equal(mask, same) and 0.03 < mask.mean() < 0.3
+    assert contrast(hidden) < contrast(plain)
+
+
+def test_scenes_repeat_can_be_empty_and_refuse_odd_strengths():
+    assert generate_scene(3)[0] == generate_scene(3)[0] != generate_scene(4)[0]
+    assert not generate_scene(3, objects=0)[1].any()
+    with pytest.raises(CamoSpaceError, match="0 to 1"):
+        generate_scene(3, camouflage=50)

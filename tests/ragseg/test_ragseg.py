@@ -1,0 +1,114 @@
+import dataclasses
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from camo_space import CamoSpaceError
+from camo_space.artifacts.storage import save_artifact
+from camo_space.authoring.selfcheck import Holdout
+from camo_space.imaging.outlines import resize_map
+from camo_space.pipelines.ragseg import OURS, PAPER
+from camo_space.ragseg import building, prompts, retrieval
+from camo_space.ragseg.clustering import groups_by_side
+from camo_space.ragseg.database import Database, Prototypes
+
+
+def random_prototypes(count, seed=0, width=16):
+    random = torch.Generator().manual_seed(seed)
+    vectors = torch.randn(count, width, generator=random)
+    return Prototypes(vectors, (vectors[:, 0] > 0.5).float(), torch.ones(count))
+
+
+@pytest.mark.parametrize("similarity", ["ip", "cosine", "l2"])
+def test_neighbours_are_those_of_faiss(similarity):
+    import faiss
+
+    stored, queries = random_prototypes(300), random_prototypes(40, seed=1).vectors
+    index = faiss.IndexFlatL2(16) if similarity == "l2" else faiss.IndexFlatIP(16)
+    index.add((stored.directions if similarity == "cosine" else stored.vectors).numpy())
+    assert np.array_equal(retrieval.nearest(queries, stored, 3, similarity), index.search(queries.numpy(), 3)[1])
+
+
+@given(count=st.integers(2, 120), size=st.integers(2, 120), distinct=st.integers(2, 120))
+def test_grouping_gives_exactly_k_and_loses_no_patch(count, size, distinct):
+    fine = random_prototypes(distinct)[torch.arange(count) % distinct]
+    level = fine.grouped(groups_by_side(fine, min(size, count)))
+    assert len(level) == min(size, count)
+    assert float(level.counts.sum()) == count
+    assert float(level.masks @ level.counts) == pytest.approx(float(fine.masks.sum()), abs=1e-3)
+
+
+def test_the_pool_is_bounded(monkeypatch):
+    monkeypatch.setattr(building, "POOL_LIMIT", 300)
+    pool = building.Pool()
+    for seed in range(40):
+        pool.add(random_prototypes(50, seed))
+    assert len(pool.fine()) <= 300
+    assert float(pool.fine().counts.sum()) == 2000
+
+
+def test_fitted_values_predict_unseen_patches():
+    fine, unseen = random_prototypes(2000), random_prototypes(500, seed=1)
+    level = fine.grouped(groups_by_side(fine, 64))
+    predicted = retrieval.basis(unseen.directions, level) @ building.fit_values(fine, level)
+    assert ((predicted > 0.5) == (unseen.masks > 0.5)).float().mean() > 0.9
+
+
+@given(st.integers(0, 10_000))
+def test_points_obey_their_thresholds(seed):
+    retrieval_map = resize_map((np.random.default_rng(seed).random((8, 8)) * 1.6 - 0.4).clip(0, 1), (112, 112))
+    ours = dataclasses.replace(OURS, threshold=0.4)
+    for make, options in ((prompts.paper_attempts, PAPER), (prompts.our_attempts, ours)):
+        chosen, again = ([prompt for attempt in make(retrieval_map, options) for prompt in attempt] for _ in range(2))
+        assert [prompt.points for prompt in chosen] == [prompt.points for prompt in again]
+        for prompt in chosen:
+            values = {
+                side: [retrieval_map[int(y * 112), int(x * 112)] for x, y, on in prompt.points if on == side]
+                for side in (True, False)
+            }
+            assert all(value > options.positive_threshold for value in values[True])
+            assert all(value < options.negative_threshold for value in values[False])
+            assert len(values[True]) <= options.positive_points and len(values[False]) <= options.negative_points
+
+
+def test_the_papers_prompt():
+    retrieval_map = np.zeros((256, 256), np.float32)
+    retrieval_map[:100, :100], retrieval_map[100:120, :100] = 1, 0.35
+    ((prompt,),) = prompts.paper_attempts(retrieval_map, PAPER)
+    assert [on_object for _, _, on_object in prompt.points] == [True] * 10 + [False] * 10
+    assert prompt.box is None and np.array_equal(prompt.mask_logits, retrieval_map > 0)
+
+
+def test_near_duplicates_are_held_out_together():
+    shots = torch.eye(10)
+    holdout = Holdout(30)
+    held = [holdout.takes(index, (shots[index % 10] + 0.01 * (index // 10))[None]) for index in range(30)]
+    assert held[:10] == held[10:20] == held[20:]
+    assert sum(held) == 6 and holdout.unseen() == [4, 9]
+
+
+@pytest.mark.parametrize(
+    ("name", "damage"),
+    [
+        ("vectors", lambda tensor: tensor[:, :100]),
+        ("masks", lambda tensor: tensor + 2),
+        ("counts", lambda tensor: tensor * 0),
+        ("groups/128", lambda tensor: tensor * 0),
+        ("groups/128", lambda tensor: tensor + 1),
+        ("values/128", lambda tensor: tensor[1:]),
+    ],
+)
+def test_a_damaged_database_is_refused_by_name(tmp_path, name, damage):
+    whole = Database.load("cod")
+    save_artifact(tmp_path / "bad", whole.manifest, whole.tensors | {name: damage(whole.tensors[name])})
+    with pytest.raises(CamoSpaceError, match=f"bad cannot be used: {name}"):
+        Database.load(tmp_path / "bad")
+
+
+def test_the_papers_database_has_the_papers_settings():
+    manifest = Database.load("cod-paper").manifest
+    assert (manifest.build_size, manifest.query_size, manifest.default_size) == (224, 784, 4096)
+    assert manifest.clustering["iterations"] == 200
