@@ -94,11 +94,12 @@ class Segmentation:
     def overlay(self, max_side: int | None = None) -> Image.Image:
         """The photo with its objects tinted and outlined. With `max_side`, a quick preview no larger than that."""
         image = self.photo.full() if max_side is None else drawing.preview(self.photo, max_side)
-        return drawing.overlay(image, self.outline.owners_at(image.size), [found.label for found in self.objects])
+        captions = [drawing.caption(found.label, found.label_fits) for found in self.objects]
+        return drawing.overlay(image, self.outline.owners_at(image.size), captions)
 
     def cutout(self) -> Image.Image:
-        """The photo at full size in RGBA, transparent outside the mask."""
-        return drawing.cutout(self.photo.full(), self.mask)
+        """The photo at full size in RGBA, blank and transparent outside the mask."""
+        return drawing.cutout(self.photo, self.mask)
 
     def _repr_png_(self) -> bytes:
         png = io.BytesIO()

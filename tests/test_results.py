@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 
 from camo_space.artifacts.manifests import Calibration
 from camo_space.evaluation.calibration import fit_calibration
+from camo_space.imaging import drawing
 from camo_space.imaging.crops import bounding_box, empty_crop, holding_crop
 from camo_space.imaging.outlines import Outline, resize_map
 from camo_space.imaging.photos import load_photo
@@ -70,6 +71,15 @@ def test_a_result_is_frozen_and_draws_itself():
     assert np.array_equal(np.asarray(result.cutout())[..., 3] > 0, result.mask)
     assert result.overlay().size == (200, 100)
     assert result._repr_png_().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(("fits", "caption"), [(True, "teapot"), (None, "teapot"), (False, "unnamed (teapot?)")])
+def test_a_name_that_does_not_fit_is_drawn_as_a_guess(fits, caption):
+    result = result_of(blocks((30, 40, 70, 80)), (400, 300))
+    named = dataclasses.replace(result.objects[0], label="teapot", label_fits=fits)
+    result = dataclasses.replace(result, objects=(named,))
+    assert result.overlay() == drawing.overlay(result.photo.full(), result.mask.view(np.uint8), [caption])
+    assert (result.label, result.label_fits) == ("teapot", fits)
 
 
 @given(left=st.integers(0, 700), top=st.integers(0, 500), side=st.integers(20, 300))

@@ -23,7 +23,7 @@ COLOURS: tuple[Colour, ...] = (
 )
 ON_OBJECT, OFF_OBJECT, INK, PAPER = (0, 158, 96), (222, 45, 38), (17, 17, 17), (255, 255, 255)
 TINT = 0.3
-LONGEST_TAG = 28
+LONGEST_TAG = 36
 # Tinting goes a band of rows at a time, so that a 50-megapixel photo needs no second copy.
 BAND_ROWS = 256
 
@@ -31,6 +31,11 @@ BAND_ROWS = 256
 def colour_of(index: int) -> Colour:
     """The colour of `objects[index]` in every picture."""
     return COLOURS[index % len(COLOURS)]
+
+
+def caption(label: str | None, fits: bool | None) -> str | None:
+    """What a picture calls an object. A name that does not fit is only a guess."""
+    return f"unnamed ({label}?)" if label and fits is False else label
 
 
 def preview(photo: Photo, max_side: int) -> Image.Image:
@@ -76,10 +81,13 @@ def outline(image: Image.Image, mask: np.ndarray, colour: Colour) -> tuple[int, 
     return left, top, width, height
 
 
-def cutout(image: Image.Image, mask: np.ndarray) -> Image.Image:
-    """RGBA, transparent outside the mask."""
-    cut = image.convert("RGBA")
-    cut.putalpha(Image.fromarray(mask))
+def cutout(photo: Photo, mask: np.ndarray) -> Image.Image:
+    """RGBA at full size. Whatever does not show is blank, so that sharing an animal does not share where it lives."""
+    cut = Image.new("RGBA", photo.size)
+    if mask.any():
+        image = photo.with_transparency()
+        shown = mask & (np.asarray(image.getchannel("A")) > 0) if image.mode == "RGBA" else mask
+        cut.paste(image, mask=Image.fromarray(shown))
     return cut
 
 

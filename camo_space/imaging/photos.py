@@ -62,13 +62,17 @@ class Photo:
     """Upright RGB; reduced when the photo is much larger than `WORKING_SIDE`."""
     captured_at: datetime | None = None
     original: bytes | Image.Image | None = field(default=None, repr=False)
-    """The file's bytes or the full picture, kept only where `working` is reduced."""
+    """The file's bytes or the full picture, kept only where `working` is reduced or lacks its transparency."""
 
     def full(self) -> Image.Image:
         """Upright RGB at full size. A large file is decoded anew on each call."""
+        return self.working if self.working.size == self.size else _on_white(self.with_transparency())
+
+    def with_transparency(self) -> Image.Image:
+        """As `full`, but RGBA where the photo has transparency."""
         if isinstance(self.original, bytes):
             with open_image(self.original, self.name) as image:
-                return _upright_rgb(image, self.name, self.original)
+                return _upright(image, self.name, self.original, opaque=False)
         return self.working if self.original is None else self.original
 
 
@@ -169,10 +173,17 @@ def _from_bytes(data: bytes, name: str) -> Photo:
         stored = image.size
         reduction = _reduction(stored)
         image.draft(None, (stored[0] // reduction, stored[1] // reduction))
-        working = _upright_rgb(image, name, data, reduction // round(stored[0] / image.width))
+        working = _upright(image, name, data, reduction // round(stored[0] / image.width))
         size = turned_size(stored, orientation_of(image))
         digest = hashlib.sha256(data).hexdigest()
-        return Photo(name, size, digest, working, _capture_time(image), data if reduction > 1 else None)
+        return Photo(
+            name,
+            size,
+            digest,
+            working,
+            _capture_time(image),
+            data if reduction > 1 or image.has_transparency_data else None,
+        )
 
 
 def _from_image(image: Image.Image, name: str) -> Photo:
@@ -180,15 +191,18 @@ def _from_image(image: Image.Image, name: str) -> Photo:
     with _decoding(name):
         if getattr(image, "tile", None) and getattr(image, "fp", None) is None:
             raise CamoSpaceError(f"{name} was closed before its pixels were read. Pass its path, or call load() first.")
-        full = _upright_rgb(image, name)
+        full = _upright(image, name, opaque=False)
     digest = hashlib.sha256(repr(full.size).encode())
     digest.update(full.tobytes())
     reduction = _reduction(full.size)
-    working, original = (full.reduce(reduction), full) if reduction > 1 else (full, None)
+    working = _on_white(full).reduce(reduction) if reduction > 1 else _on_white(full)
+    original = None if working is full else full
     return Photo(name, full.size, digest.hexdigest(), working, _capture_time(image), original)
 
 
-def _upright_rgb(image: Image.Image, name: str, data: bytes | None = None, reduction: int = 1) -> Image.Image:
+def _upright(
+    image: Image.Image, name: str, data: bytes | None = None, reduction: int = 1, *, opaque: bool = True
+) -> Image.Image:
     """A plain image of its own, without the metadata, so that no copy is turned twice or tells where it was taken."""
     deep_colour = any(";16" in str(tile.args) for tile in getattr(image, "tile", ())) and image.mode in ("RGB", "RGBA")
     image.load()
@@ -197,16 +211,21 @@ def _upright_rgb(image: Image.Image, name: str, data: bytes | None = None, reduc
         picture = _array_image(np.asarray(image), name)
     elif data and deep_colour and image.format in ("PNG", "TIFF") and _is_dark(image):
         picture = _deep_colour_image(image, data, name)
-    if picture.has_transparency_data:
-        layer = picture.convert("RGBA")
-        picture = Image.new("RGB", layer.size, "white")
-        picture.paste(layer, mask=layer)
-    if picture.mode != "RGB":
-        picture = picture.convert("RGB")
+    if picture.mode != (mode := "RGBA" if picture.has_transparency_data else "RGB"):
+        picture = picture.convert(mode)
+    picture = _on_white(picture) if opaque else picture
     picture = turn(picture.reduce(reduction) if reduction > 1 else picture, orientation_of(image))
     picture = picture.copy() if picture is image else picture
     picture.info = {}
     return picture
+
+
+def _on_white(picture: Image.Image) -> Image.Image:
+    if picture.mode == "RGB":
+        return picture
+    paper = Image.new("RGB", picture.size, "white")
+    paper.paste(picture, mask=picture)
+    return paper
 
 
 def _is_dark(image: Image.Image) -> bool:

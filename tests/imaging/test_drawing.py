@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -52,9 +54,20 @@ def test_preview_size(size, side, expected):
     assert drawing.preview(load_photo(Image.new("RGB", size)), side).size == expected
 
 
-def test_a_cutout_is_clear_outside_the_mask():
-    image, owners = two_squares()
-    assert np.array_equal(np.asarray(drawing.cutout(image, owners > 0))[..., 3], 255 * (owners > 0))
+@pytest.mark.parametrize("size", [(40, 30), (2048, 1024)], ids=["small", "reduced"])
+@pytest.mark.parametrize("channels", [3, 4])
+def test_a_cutout_holds_only_what_it_shows(size, channels):
+    pixels = np.full((size[1], size[0], 4), (90, 140, 30, 255), np.uint8)
+    pixels[:8, :, 3], pixels[8:16, :, 3] = (0, 128) if channels == 4 else (255, 255)
+    mask = np.zeros(pixels.shape[:2], bool)
+    mask[4:20, 5:25] = True
+    image, file, exif = Image.fromarray(pixels[..., :channels]), io.BytesIO(), Image.Exif()
+    exif[270] = "the nest by the old oak"
+    image.save(file, "PNG", exif=exif, compress_level=1)
+    for source in (pixels[..., :channels], Image.open(file), file.getvalue()):
+        cut = drawing.cutout(load_photo(source), mask)
+        assert np.array_equal(cut, pixels * (mask & (pixels[..., 3] > 0))[..., None])
+        assert not cut.info and not cut.getexif()
 
 
 def test_points_are_scaled_from_the_photo_to_the_preview():
