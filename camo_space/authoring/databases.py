@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-import torch
 from PIL import Image, ImageOps
 
 from camo_space.artifacts.catalog import DINO_PATCH, DINO_SMALL
@@ -134,7 +133,7 @@ def _read(
     for done, pair in enumerate(pairs, start=1):
         scene = Scene(pair.photo, store)
         features, coverage = scene.features(encoder)[-1], PLAIN.coverage(pair.mask, side)
-        patches = building.patches_of(features, coverage, unit_length=manifest.space.unit_length)
+        patches = building.patches_of(features, coverage, manifest)
         yield scene, pair.mask, patches
         report("Reading photos", done, len(pairs))
 
@@ -145,8 +144,8 @@ def _gathered(
     """The fine prototypes of all pairs."""
     photos = (patches for _, _, patches in _read(pairs, manifest, device, report, store))
     if manifest.recipe == "paper":
-        random, kept = torch.Generator().manual_seed(clustering.SEED), max(1, building.PAPER_PATCHES // len(pairs))
-        sample = Prototypes.join([patches[torch.randperm(len(patches), generator=random)[:kept]] for patches in photos])
+        random, kept = np.random.default_rng(clustering.SEED), max(1, building.PAPER_PATCHES // len(pairs))
+        sample = Prototypes.join([patches[random.permutation(len(patches))[:kept]] for patches in photos])
         report("Clustering", 0, 1)
         return building.paper_prototypes(sample)
     pool = building.Pool()
@@ -170,7 +169,7 @@ def _fitted(
     counts = [len(fine) for fine in domains]
     default = min(sum(counts), building.PAPER_SIZE if draft.recipe == "paper" else building.DEFAULT_SIZE)
     sizes = [default] if only_default else building.sizes_for(sum(counts))
-    tensors = building.tensors_of(domains, sizes, lambda done: report("Fitting values", done, len(sizes)))
+    tensors = building.tensors_of(domains, sizes, draft, lambda done: report("Fitting values", done, len(sizes)))
     layout = {"sizes": sizes, "default_size": default, "domains": counts if len(counts) > 1 else []}
     return Database(draft.model_copy(update=layout), tensors)
 
@@ -178,7 +177,7 @@ def _fitted(
 def _pooled(domains: list[Prototypes], added: Prototypes) -> list[Prototypes]:
     """The domains, with `added` in the one that it is most like."""
     probe = added.directions[:: max(1, len(added) // 512)]
-    home = max(domains, key=lambda fine: float((probe @ fine.directions.T).amax(dim=1).mean()))
+    home = max(domains, key=lambda fine: float((probe @ fine.directions.T).max(axis=1).mean()))
     return [
         building.reduce(Prototypes.join([fine, added]), building.FINE_SIZE) if fine is home else fine
         for fine in domains

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
-import torch
 from PIL import Image
 
 from camo_space.artifacts.manifests import Calibration, DatabaseManifest, Score
@@ -12,7 +11,7 @@ from camo_space.evaluation.metrics import s_measure, score_map
 from camo_space.imaging.outlines import resize_map
 from camo_space.imaging.scenes import Scene
 from camo_space.pipelines.ragseg import RagSegPipeline
-from camo_space.ragseg.database import Database
+from camo_space.ragseg.database import Database, unit_length
 
 # About what cod-val gives, and how many object-free crops of a database's own weigh as much.
 DEFAULT_CALIBRATION = Calibration(midpoint=0.5, slope=10.0)
@@ -49,17 +48,17 @@ class Holdout:
 
     def __init__(self, total: int) -> None:
         self._every = max(HOLD_EVERY, -(-total // MOST_HELD))
-        self._signatures = torch.empty(0)
+        self._signatures = np.empty(0, np.float32)
         self._total, self._count, self._groups = total, 0, 0
-        self._held = torch.zeros(total, dtype=torch.bool)
+        self._held = np.zeros(total, bool)
         self._scored: dict[int, HeldOut] = {}
 
-    def takes(self, pair: HeldOut, patches: torch.Tensor) -> bool:
+    def takes(self, pair: HeldOut, patches: np.ndarray) -> bool:
         """Whether this pair is held out. A near-duplicate goes where its twins went."""
         index, self._count = self._count, self._count + 1
         if index == 0:
-            self._signatures = torch.zeros(self._total, patches.shape[1])
-        self._signatures[index] = torch.nn.functional.normalize(patches.mean(dim=0), dim=0)
+            self._signatures = np.zeros((self._total, patches.shape[1]), np.float32)
+        self._signatures[index] = unit_length(patches.mean(axis=0))
         twins = self._twins(index)
         if twins.any():
             self._held[index] = self._held[twins].all()
@@ -73,7 +72,7 @@ class Holdout:
         """One pair of each held-out group that has no twin on the other side."""
         return [pair for index, pair in self._scored.items() if self._held[self._twins(index)].all()]
 
-    def _twins(self, index: int) -> torch.Tensor:
+    def _twins(self, index: int) -> np.ndarray:
         twins = self._signatures @ self._signatures[index] > DUPLICATE_COSINE
         twins[index] = False
         return twins

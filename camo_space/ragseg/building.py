@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
-from torch.nn.functional import normalize
+from scipy.linalg import lu_factor, lu_solve
 
+from camo_space.artifacts.manifests import DatabaseManifest
 from camo_space.ragseg.clustering import groups_by_side, kmeans_groups
-from camo_space.ragseg.database import Prototypes
+from camo_space.ragseg.database import Prototypes, unit_length
 from camo_space.ragseg.retrieval import basis
 
 SIZES = (128, 256, 512, 1024, 2048, 4096)
@@ -29,15 +29,14 @@ PAPER_ITERATIONS = 200
 PAPER_PATCHES = 256 * PAPER_SIZE
 
 
-def patches_of(features: np.ndarray, coverage: np.ndarray, *, unit_length: bool) -> Prototypes:
-    vectors = torch.from_numpy(features).float()
-    masks = torch.tensor(coverage).flatten().clamp(0, 1)
-    return Prototypes(normalize(vectors, dim=1) if unit_length else vectors, masks, torch.ones(len(masks)))
+def patches_of(features: np.ndarray, coverage: np.ndarray, manifest: DatabaseManifest) -> Prototypes:
+    vectors = unit_length(features) if manifest.space.unit_length else features.astype(np.float32)
+    return Prototypes(vectors, coverage.astype(np.float32).ravel().clip(0, 1), np.ones(len(vectors), np.float32))
 
 
 def summarise(patches: Prototypes) -> Prototypes:
     """A few dozen prototypes that stand for one view's patches."""
-    bands = torch.bucketize(patches.masks, torch.tensor([bound for bound, _ in BANDS]))
+    bands = np.searchsorted([bound for bound, _ in BANDS], patches.masks)
     members = [(patches[bands == band], size) for band, (_, size) in enumerate(BANDS)]
     return Prototypes.join(
         [part.grouped(kmeans_groups(part.vectors, size, spherical=True)) for part, size in members if len(part)]
@@ -74,19 +73,21 @@ def paper_prototypes(patches: Prototypes) -> Prototypes:
     return patches.grouped(kmeans_groups(patches.vectors, PAPER_SIZE, spherical=False, iterations=PAPER_ITERATIONS))
 
 
-def fit_values(fine: Prototypes, level: Prototypes) -> torch.Tensor:
+def fit_values(fine: Prototypes, level: Prototypes, manifest: DatabaseManifest) -> np.ndarray:
     """Ridge regression from the retrieval basis to the fine prototypes' masks, weighted by their counts."""
     columns = len(level) + fine.vectors.shape[1] + 1
-    gram, moments = torch.zeros(columns, columns), torch.zeros(columns)
-    for rows in torch.arange(len(fine)).split(2048):
-        weights = (fine.counts[rows] / fine.counts.mean()).sqrt()
+    gram, moments = np.zeros((columns, columns), np.float32), np.zeros(columns, np.float32)
+    for start in range(0, len(fine), 2048):
+        part = fine[start : start + 2048]
+        weights = np.sqrt(part.counts / fine.counts.mean())
         # A mean of unit vectors is left short: it is then as close to a prototype as its patches are on average.
-        vectors = fine.vectors[rows] / fine.vectors[rows].norm(dim=1, keepdim=True).clamp(min=1)
-        design = basis(vectors, level).mul_(weights[:, None])
-        gram.addmm_(design.T, design)
-        moments.addmv_(design.T, fine.masks[rows] * weights)
-    gram.diagonal().add_(RIDGE * gram.diagonal().mean())
-    return torch.linalg.solve(gram, moments)
+        design = basis(part.vectors / np.linalg.norm(part.vectors, axis=1, keepdims=True).clip(min=1), level, manifest)
+        design *= weights[:, None]
+        gram += design.T @ design
+        moments += (part.masks * weights) @ design
+    gram[np.diag_indices(columns)] += RIDGE * gram.diagonal().mean()
+    # NumPy's solver would copy the matrix twice, in float64.
+    return lu_solve(lu_factor(gram.T, overwrite_a=True), moments)
 
 
 def sizes_for(count: int) -> list[int]:
@@ -95,24 +96,26 @@ def sizes_for(count: int) -> list[int]:
 
 
 def tensors_of(
-    domains: Sequence[Prototypes], sizes: Sequence[int], on_size: Callable[[int], None]
+    domains: Sequence[Prototypes], sizes: Sequence[int], manifest: DatabaseManifest, on_size: Callable[[int], None]
 ) -> dict[str, np.ndarray]:
     """Everything that a database stores. `on_size` hears how many sizes are done."""
     # Fit to the vectors as they are stored, so that a saved database answers exactly as this one.
-    domains = [Prototypes(fine.vectors.half().float(), fine.masks, fine.counts) for fine in domains]
+    domains = [
+        Prototypes(fine.vectors.astype(np.float16).astype(np.float32), fine.masks, fine.counts) for fine in domains
+    ]
     joined = Prototypes.join(domains)
-    tensors = {"vectors": joined.vectors.half(), "masks": joined.masks, "counts": joined.counts}
+    tensors = {"vectors": joined.vectors.astype(np.float16), "masks": joined.masks, "counts": joined.counts}
     for done, size in enumerate(sizes):
         on_size(done)
         groups, values, taken = [], [], 0
         for fine, share in zip(domains, even_shares(size, [len(fine) for fine in domains]), strict=True):
             own = groups_by_side(fine, share)
-            groups.append(taken + own.int())
-            values.append(fit_values(fine, fine.grouped(own)))
+            groups.append(taken + own.astype(np.int32))
+            values.append(fit_values(fine, fine.grouped(own), manifest))
             taken += share
-        tensors |= {f"groups/{size}": torch.cat(groups), f"values/{size}": torch.cat(values)}
+        tensors |= {f"groups/{size}": np.concatenate(groups), f"values/{size}": np.concatenate(values)}
     on_size(len(sizes))
-    return {name: tensor.contiguous().numpy() for name, tensor in tensors.items()}
+    return tensors
 
 
 def even_shares(total: int, limits: Sequence[int]) -> list[int]:

@@ -12,7 +12,6 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
-import torch
 
 from camo_space.artifacts.catalog import DINO_WIDTHS
 from camo_space.artifacts.manifests import DatabaseManifest
@@ -24,36 +23,44 @@ from camo_space.hub.sources import Source, load_artifact
 MAX_FINE_PROTOTYPES = 65536
 
 
+def unit_length(vectors: np.ndarray) -> np.ndarray:
+    """Each row scaled to a length of 1, in float32."""
+    vectors = vectors.astype(np.float32, copy=False)
+    return vectors / np.sqrt(np.einsum("...i,...i", vectors, vectors)).clip(min=1e-12)[..., None]
+
+
 @dataclass(frozen=True, eq=False)
 class Prototypes:
     """Clusters of patches: their mean vectors (N x width), mean foreground shares and patch counts."""
 
-    vectors: torch.Tensor
-    masks: torch.Tensor
-    counts: torch.Tensor
+    vectors: np.ndarray
+    masks: np.ndarray
+    counts: np.ndarray
 
     def __len__(self) -> int:
         return len(self.vectors)
 
-    def __getitem__(self, rows: torch.Tensor | slice) -> "Prototypes":
+    def __getitem__(self, rows: np.ndarray | slice) -> "Prototypes":
         return Prototypes(self.vectors[rows], self.masks[rows], self.counts[rows])
 
     @cached_property
-    def directions(self) -> torch.Tensor:
-        return torch.nn.functional.normalize(self.vectors, dim=1)
+    def directions(self) -> np.ndarray:
+        return unit_length(self.vectors)
 
-    def grouped(self, groups: torch.Tensor) -> "Prototypes":
+    def grouped(self, groups: np.ndarray) -> "Prototypes":
         """One prototype for each group. Groups are numbered from 0, without gaps."""
-        counts = torch.bincount(groups, self.counts)
-        shares = self.counts / counts[groups]
-        vectors = self.vectors.new_zeros(len(counts), self.vectors.shape[1])
-        vectors.index_add_(0, groups, self.vectors * shares[:, None])
-        return Prototypes(vectors, torch.bincount(groups, self.masks * shares).clamp(0, 1), counts)
+        counts = np.bincount(groups, self.counts)
+        shares = (self.counts / counts[groups]).astype(np.float32)
+        order = np.argsort(groups, kind="stable")
+        members = (order[rows] for rows in _blocks(np.bincount(groups).tolist()))
+        vectors = np.array([shares[rows] @ self.vectors[rows] for rows in members])
+        masks = np.bincount(groups, self.masks * shares).clip(0, 1)
+        return Prototypes(vectors, masks.astype(np.float32), counts.astype(np.float32))
 
     @staticmethod
     def join(parts: Sequence["Prototypes"]) -> "Prototypes":
         columns = zip(*((part.vectors, part.masks, part.counts) for part in parts), strict=True)
-        return Prototypes(*(torch.cat(column) for column in columns))
+        return Prototypes(*(np.concatenate(column) for column in columns))
 
 
 @dataclass(frozen=True, eq=False)
@@ -61,7 +68,7 @@ class Fit:
     """One domain at one size."""
 
     prototypes: Prototypes
-    values: torch.Tensor
+    values: np.ndarray
     """The weights of `retrieval.basis` that give a patch's share of foreground."""
     fine: Prototypes
 
@@ -69,7 +76,7 @@ class Fit:
     def own_closeness(self) -> float:
         """The mean cosine of the domain's own patches to their nearest prototype. It is lower in a varied domain."""
         sample = self.fine[:: max(1, len(self.fine) // 2048)]
-        return float((sample.vectors @ self.prototypes.directions.T).amax(dim=1) @ sample.counts / sample.counts.sum())
+        return float((sample.vectors @ self.prototypes.directions.T).max(axis=1) @ sample.counts / sample.counts.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,7 +106,7 @@ class Database:
 
     @cached_property
     def fine(self) -> Prototypes:
-        return Prototypes(*(torch.tensor(self.tensors[name]).float() for name in ("vectors", "masks", "counts")))
+        return Prototypes(*(self.tensors[name].astype(np.float32) for name in ("vectors", "masks", "counts")))
 
     def checked_size(self, size: int | None) -> int:
         if size is None:
@@ -112,7 +119,7 @@ class Database:
     def level(self, size: int | None = None) -> Prototypes:
         size = self.checked_size(size)
         if size not in self._levels:
-            self._levels[size] = self.fine.grouped(torch.tensor(self.tensors[f"groups/{size}"]).long())
+            self._levels[size] = self.fine.grouped(self.tensors[f"groups/{size}"].astype(np.intp))
         return self._levels[size]
 
     @property
@@ -125,7 +132,8 @@ class Database:
         size, width = self.checked_size(size), self.fine.vectors.shape[1]
         if size not in self._fits:
             shares = _shares(self.tensors[f"groups/{size}"], self.manifest.domains)
-            values = torch.tensor(self.tensors[f"values/{size}"]).float().split([share + width + 1 for share in shares])
+            stored = self.tensors[f"values/{size}"].astype(np.float32)
+            values = [stored[rows] for rows in _blocks([share + width + 1 for share in shares])]
             self._fits[size] = [
                 Fit(self.level(size)[rows], own, fine)
                 for rows, own, fine in zip(_blocks(shares), values, self.domains, strict=True)
@@ -135,12 +143,12 @@ class Database:
     def prototypes(self, size: int | None = None) -> tuple[np.ndarray, np.ndarray]:
         """The K vectors and their mean masks."""
         level = self.level(size)
-        return level.vectors.numpy(), level.masks.numpy()
+        return level.vectors, level.masks
 
     def index_vectors(self, size: int | None = None) -> np.ndarray:
         """The rows of an inner-product index that finds the same neighbours as the default similarity."""
         level = self.level(size)
-        return (level.directions if self.manifest.space.unit_length else level.vectors).numpy()
+        return level.directions if self.manifest.space.unit_length else level.vectors
 
 
 def _blocks(lengths: Sequence[int]) -> list[slice]:
@@ -149,7 +157,9 @@ def _blocks(lengths: Sequence[int]) -> list[slice]:
 
 def _shares(groups: np.ndarray, domains: Sequence[int]) -> list[int]:
     """How many groups each domain has."""
-    return [len(np.unique(groups[rows].astype(np.int64))) for rows in _blocks(domains or [len(groups)])]
+    return [
+        int(np.count_nonzero(np.bincount(groups[rows].astype(np.intp)))) for rows in _blocks(domains or [len(groups)])
+    ]
 
 
 def _first_fault(manifest: DatabaseManifest, tensors: dict[str, np.ndarray]) -> str | None:

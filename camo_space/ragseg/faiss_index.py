@@ -3,9 +3,8 @@
 import json
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from camo_space.artifacts.storage import artifact_files
+from camo_space.ragseg import faiss_worker
 
 if TYPE_CHECKING:
     from camo_space.ragseg.database import Database
@@ -21,17 +20,11 @@ def export_files(database: "Database", size: int | None = None) -> dict[str, byt
 
 def index_files(database: "Database", size: int | None = None) -> dict[str, bytes]:
     """An exact inner-product index of `size` prototypes, and what a tool needs to query it and read the answer."""
-    # On macOS, faiss and torch each bring a libomp and can crash together, so only this step imports it.
-    import faiss
-
-    vectors = np.ascontiguousarray(database.index_vectors(size), dtype=np.float32)
-    index = faiss.IndexFlatIP(vectors.shape[1])
-    index.add(vectors)
     notes = {
         "metric": "inner product",
         "space": database.manifest.space.model_dump(),
         "query_size": database.manifest.query_size,
         "mean_masks": [round(share, 5) for share in database.prototypes(size)[1].tolist()],
     }
-    # As bytes, because faiss cannot open a non-ASCII path on Windows.
-    return {INDEX_FILE: faiss.serialize_index(index).tobytes(), INDEX_NOTES_FILE: json.dumps(notes).encode()}
+    index = faiss_worker.flat_index(database.index_vectors(size))
+    return {INDEX_FILE: index, INDEX_NOTES_FILE: json.dumps(notes).encode()}

@@ -3,15 +3,11 @@
 import math
 
 import numpy as np
-import torch
-from torch.nn.functional import normalize
 
+from camo_space.artifacts.manifests import DatabaseManifest
 from camo_space.options import Options
-from camo_space.ragseg.database import Database, Fit, Prototypes
+from camo_space.ragseg.database import Database, Prototypes, unit_length
 
-# These two are part of the stored format: a database's values were fitted for them.
-KERNEL_SHARPNESS = 3.0
-LINEAR_WEIGHT = 0.1
 # The mean of this top share of the map tells a photo with an object from one without.
 EVIDENCE_SHARE = 0.004
 # A faint map is scaled up to a peak of 1, as if its peak were at least this.
@@ -26,56 +22,64 @@ DOMAIN_HANDICAP = 1.5
 CHUNK = 1024
 
 
-def basis(vectors: torch.Tensor, prototypes: Prototypes) -> torch.Tensor:
+def basis(vectors: np.ndarray, prototypes: Prototypes, manifest: DatabaseManifest) -> np.ndarray:
     """For each vector: its closeness to every prototype, a little of itself, and a constant."""
-    closeness = (vectors @ prototypes.directions.T).sub_(1).mul_(KERNEL_SHARPNESS).exp_()
-    return torch.cat([closeness, LINEAR_WEIGHT * vectors, torch.ones(len(vectors), 1)], dim=1)
+    rows = np.empty((len(vectors), len(prototypes) + vectors.shape[1] + 1), np.float32)
+    closeness = np.matmul(manifest.kernel_sharpness * vectors, prototypes.directions.T, out=rows[:, : len(prototypes)])
+    closeness -= manifest.kernel_sharpness
+    np.exp(closeness, out=closeness)
+    rows[:, len(prototypes) : -1], rows[:, -1] = manifest.linear_weight * vectors, 1
+    return rows
 
 
-def nearest(patches: torch.Tensor, prototypes: Prototypes, top_k: int, similarity: str) -> torch.Tensor:
-    """The indices of each patch's `top_k` nearest prototypes (section 3.3.3)."""
+def nearest(patches: np.ndarray, prototypes: Prototypes, top_k: int, similarity: str) -> np.ndarray:
+    """The indices of each patch's `top_k` nearest prototypes, in no order (section 3.3.3)."""
     scores = patches @ (prototypes.directions if similarity == "cosine" else prototypes.vectors).T
     if similarity == "l2":
-        scores -= prototypes.vectors.square().sum(dim=1) / 2
-    return scores.topk(top_k, dim=1).indices
+        scores -= np.square(prototypes.vectors).sum(axis=1) / 2
+    return scores.argmax(axis=1, keepdims=True) if top_k == 1 else scores.argpartition(-top_k)[:, -top_k:].copy()
+
+
+def chunks(patches: np.ndarray) -> list[np.ndarray]:
+    return np.split(patches, range(CHUNK, len(patches), CHUNK))
 
 
 def retrieve(features: np.ndarray, database: Database, options: Options) -> np.ndarray:
     """A side x side map of each patch's share of foreground. Fitted values can overshoot 0..1 a little."""
-    patches = torch.from_numpy(features).float()
     if options.scoring == "fitted":
-        shares = _fitted_shares(normalize(patches, dim=1), database.fits(options.prototypes))
+        shares = _fitted_shares(unit_length(features), database, options.prototypes)
     else:
         assert options.top_k and options.similarity
         prototypes = database.level(options.prototypes)
-        patches = normalize(patches, dim=1) if database.manifest.space.unit_length else patches
-        neighbours = [nearest(chunk, prototypes, options.top_k, options.similarity) for chunk in patches.split(CHUNK)]
-        shares = prototypes.masks[torch.cat(neighbours)].mean(dim=1)
-    return shares.view(math.isqrt(len(patches)), -1).numpy()
+        patches = unit_length(features) if database.manifest.space.unit_length else features.astype(np.float32)
+        neighbours = [nearest(chunk, prototypes, options.top_k, options.similarity) for chunk in chunks(patches)]
+        shares = prototypes.masks[np.concatenate(neighbours)].mean(axis=1)
+    return shares.reshape(math.isqrt(len(features)), -1)
 
 
-def _fitted_shares(patches: torch.Tensor, fits: list[Fit]) -> torch.Tensor:
+def _fitted_shares(patches: np.ndarray, database: Database, size: int | None) -> np.ndarray:
     """The domains' answers, weighted by how familiar the photo is to each."""
-    answers, familiarity = [], []
+    fits, answers, familiarity = database.fits(size), [], []
     for fit in fits:
-        bases = (basis(chunk, fit.prototypes) for chunk in patches.split(CHUNK))
+        bases = (basis(chunk, fit.prototypes, database.manifest) for chunk in chunks(patches))
         shares, closest = zip(
-            *((rows @ fit.values, rows[:, : len(fit.prototypes)].amax(dim=1)) for rows in bases), strict=True
+            *((rows @ fit.values, rows[:, : len(fit.prototypes)].max(axis=1)) for rows in bases), strict=True
         )
-        answers.append(torch.cat(shares))
-        closeness = 1 + torch.cat(closest).log().mean() / KERNEL_SHARPNESS
+        answers.append(np.concatenate(shares))
+        closeness = 1 + np.log(np.concatenate(closest)).mean() / database.manifest.kernel_sharpness
         familiarity.append(closeness - (DOMAIN_HANDICAP * fit.own_closeness if len(fits) > 1 else 0))
-    return (torch.stack(familiarity) / DOMAIN_SPREAD).softmax(dim=0) @ torch.stack(answers)
+    weights = np.exp((np.array(familiarity, np.float32) - max(familiarity)) / DOMAIN_SPREAD)
+    return weights / weights.sum() @ np.stack(answers)
 
 
 def adapt_to_photo(retrieval_map: np.ndarray, features: np.ndarray) -> np.ndarray:
     """Average the map with a ridge fit of it to the photo's own patches, which completes a half-found object."""
-    scaled = torch.from_numpy(retrieval_map / max(LEAST_PEAK, evidence(retrieval_map))).clamp(0, 1)
-    target = (OWN_SHARPNESS * (scaled.flatten() - OWN_LEVEL)).sigmoid()
-    patches = normalize(torch.from_numpy(features).float(), dim=1)
-    patches = patches - patches.mean(dim=0)
-    weights = torch.linalg.solve(patches.T @ patches + torch.eye(patches.shape[1]), patches.T @ target)
-    return ((scaled + (patches @ weights + target.mean()).clamp(0, 1).view_as(scaled)) / 2).numpy()
+    scaled = (retrieval_map / max(LEAST_PEAK, evidence(retrieval_map))).clip(0, 1)
+    target = 1 / (1 + np.exp(OWN_SHARPNESS * (OWN_LEVEL - scaled.ravel())))
+    patches = unit_length(features)
+    patches -= patches.mean(axis=0)
+    weights = np.linalg.solve(patches.T @ patches + np.eye(patches.shape[1], dtype=np.float32), target @ patches)
+    return (scaled + (patches @ weights + target.mean()).clip(0, 1).reshape(scaled.shape)) / 2
 
 
 def evidence(retrieval_map: np.ndarray) -> float:

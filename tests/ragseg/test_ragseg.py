@@ -2,9 +2,9 @@ import dataclasses
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.spatial.distance import cdist
 
 from camo_space import CamoSpaceError
 from camo_space.artifacts.storage import save_artifact
@@ -17,24 +17,23 @@ from camo_space.ragseg.database import Database, Prototypes
 
 
 def random_prototypes(count, seed=0, width=16):
-    random = torch.Generator().manual_seed(seed)
-    vectors = torch.randn(count, width, generator=random)
-    return Prototypes(vectors, (vectors[:, 0] > 0.5).float(), torch.ones(count))
+    vectors = np.random.default_rng(seed).standard_normal((count, width), np.float32)
+    return Prototypes(vectors, (vectors[:, 0] > 0.5).astype(np.float32), np.ones(count, np.float32))
 
 
-@pytest.mark.parametrize("similarity", ["ip", "cosine", "l2"])
-def test_neighbours_are_those_of_faiss(similarity):
-    import faiss
-
-    stored, queries = random_prototypes(300), random_prototypes(40, seed=1).vectors
-    index = faiss.IndexFlatL2(16) if similarity == "l2" else faiss.IndexFlatIP(16)
-    index.add((stored.directions if similarity == "cosine" else stored.vectors).numpy())
-    assert np.array_equal(retrieval.nearest(queries, stored, 3, similarity), index.search(queries.numpy(), 3)[1])
+@pytest.mark.parametrize("top_k", [1, 3])
+@pytest.mark.parametrize(
+    ("similarity", "metric"), [("ip", lambda a, b: -a @ b), ("cosine", "cosine"), ("l2", "euclidean")]
+)
+def test_neighbours_are_the_nearest(similarity, metric, top_k):
+    stored, queries = random_prototypes(100), random_prototypes(20, seed=1).vectors
+    expected = cdist(queries, stored.vectors, metric).argsort()[:, :top_k]
+    assert np.array_equal(np.sort(retrieval.nearest(queries, stored, top_k, similarity)), np.sort(expected))
 
 
 @given(count=st.integers(2, 120), size=st.integers(2, 120), distinct=st.integers(2, 120))
 def test_grouping_gives_exactly_k_and_loses_no_patch(count, size, distinct):
-    fine = random_prototypes(distinct)[torch.arange(count) % distinct]
+    fine = random_prototypes(distinct)[np.arange(count) % distinct]
     level = fine.grouped(groups_by_side(fine, min(size, count)))
     assert len(level) == min(size, count)
     assert float(level.counts.sum()) == count
@@ -53,8 +52,9 @@ def test_the_pool_is_bounded(monkeypatch):
 def test_fitted_values_predict_unseen_patches():
     fine, unseen = random_prototypes(2000), random_prototypes(500, seed=1)
     level = fine.grouped(groups_by_side(fine, 64))
-    predicted = retrieval.basis(unseen.directions, level) @ building.fit_values(fine, level)
-    assert ((predicted > 0.5) == (unseen.masks > 0.5)).float().mean() > 0.9
+    manifest = Database.load("cod").manifest
+    predicted = retrieval.basis(unseen.directions, level, manifest) @ building.fit_values(fine, level, manifest)
+    assert ((predicted > 0.5) == (unseen.masks > 0.5)).mean() > 0.9
 
 
 @given(st.integers(0, 10_000))
@@ -83,7 +83,7 @@ def test_the_papers_prompt():
 
 
 def test_near_duplicates_are_held_out_together():
-    shots = torch.eye(10)
+    shots = np.eye(10)
     holdout = Holdout(30)
     held = [holdout.takes(index, (shots[index % 10] + 0.01 * (index // 10))[None]) for index in range(30)]
     assert held[:10] == held[10:20] == held[20:]
