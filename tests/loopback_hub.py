@@ -25,7 +25,6 @@ from huggingface_hub import constants, hf_api, snapshot_download
 from huggingface_hub.repocard import RepoCard
 
 from camo_space.artifacts.catalog import name_backbone
-from camo_space.hub import backbones
 
 ORGANISATIONS = {"alice": ["lab"], "bob": []}
 PAID = {"alice", "lab"}
@@ -398,9 +397,9 @@ def hub(tmp_path_factory, monkeypatch):
 
     def download_backbone(repo, **options):
         """In this process, the pinned backbones still come from where they did; any other, from loopback."""
-        return snapshot_download(repo, **(usual if name_backbone(repo).revision else {}), **options)
+        return snapshot_download(repo, **options | (usual if name_backbone(repo).revision else {}))
 
-    monkeypatch.setattr(backbones, "snapshot_download", download_backbone)
+    monkeypatch.setattr("huggingface_hub.snapshot_download", download_backbone)
 
     hub = LoopbackHub(tmp_path_factory.mktemp("hf-home"), monkeypatch)
     for name in [name for name in os.environ if re.match("HF_.*(TOKEN|OFFLINE|PROFILE)|HUGGING_FACE_HUB_TOKEN", name)]:

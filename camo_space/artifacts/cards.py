@@ -3,10 +3,6 @@
 import re
 from collections.abc import Mapping, Sequence
 
-import jinja2
-import yaml
-from markupsafe import Markup
-
 from camo_space.artifacts.catalog import Backbone
 from camo_space.artifacts.licenses import is_research_only, license_metadata
 from camo_space.artifacts.manifests import DatabaseManifest, Manifest, PromptsManifest, SegmenterManifest
@@ -29,11 +25,17 @@ def one_line(text: object) -> str:
 
 
 def front_matter(metadata: Mapping[str, object]) -> str:
+    import yaml
+
     return f"---\n{yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True, width=1000)}---\n"
 
 
 def render_card(manifest: Manifest, repo_id: str | None = None, tags: Sequence[str] = ()) -> str:
     """README.md, for a folder or for the Hub repo `repo_id`."""
+    # Reading an artifact needs neither.
+    import jinja2
+    from markupsafe import Markup
+
     metadata = {
         "library_name": LIBRARY,
         "pipeline_tag": "zero-shot-image-classification" if manifest.kind == "prompts" else "image-segmentation",
@@ -72,7 +74,7 @@ def describe(manifest: Manifest) -> str:
 
 def _as_text(value: object) -> str:
     """Every value in a template passes through here, so a manifest's text cannot become markup."""
-    return value if isinstance(value, Markup) else _MARKUP.sub(r"\\\g<0>", one_line(value))
+    return str(value) if hasattr(value, "__html__") else _MARKUP.sub(r"\\\g<0>", one_line(value))
 
 
 def _scores(manifest: Manifest) -> list[tuple[str, int, str, str]]:

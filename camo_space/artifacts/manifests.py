@@ -7,8 +7,11 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from camo_space.artifacts.catalog import DINO_PATCH, Backbone
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_DOMAINS = 8
+
+# The fields that cannot change an answer. All others are the settings.
+DESCRIPTIONS = {"data", "license", "scores", "training", "ancestors"}
 
 Text = Annotated[str, Field(max_length=500)]
 Share = Annotated[float, Field(gt=0, lt=1)]
@@ -43,7 +46,7 @@ class Calibration(Record):
 
 
 class Manifest(Record):
-    format_version: Literal[1] = 1
+    format_version: Literal[2] = 2
     kind: str
     data: list[Text] = Field(default=[], max_length=100)
     """Public descriptions of the training data. Never paths or file names."""

@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from camo_space.artifacts.cards import render_card
 from camo_space.artifacts.layout import CARD_FILE, MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, check_sizes
 from camo_space.artifacts.manifests import (
+    DESCRIPTIONS,
     FORMAT_VERSION,
     ClicksManifest,
     DatabaseManifest,
@@ -21,6 +22,7 @@ from camo_space.artifacts.manifests import (
     PromptsManifest,
     SegmenterManifest,
 )
+from camo_space.artifacts.migrations import Fields, migrate
 from camo_space.errors import CamoSpaceError
 from camo_space.files import write_new_folder
 
@@ -32,6 +34,14 @@ KINDS: dict[str, type[Manifest]] = {
     "prompts": PromptsManifest,
     "clicks": ClicksManifest,
 }
+
+# They stand in config.json beside the manifest's own fields.
+SETTINGS_CHECKSUM, TENSORS_CHECKSUM = "settings_sha256", "tensors_sha256"
+CHECKSUMS = {SETTINGS_CHECKSUM, TENSORS_CHECKSUM}
+
+
+class DamagedError(CamoSpaceError):
+    """Another copy of the same artifact may be whole."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,8 +60,8 @@ class Artifact(Generic[M]):
     @property
     def fingerprint(self) -> str:
         """Of all that can change an answer: the tensors and the settings, but not what only describes them."""
-        described = {"format_version", "data", "license", "scores", "training"}
-        return hashlib.sha256(f"{self.digest}{self.manifest.model_dump_json(exclude=described)}".encode()).hexdigest()
+        settings = self.manifest.model_dump_json(exclude={"format_version", *DESCRIPTIONS})
+        return _sha256(f"{self.digest}{settings}".encode())
 
 
 def save_artifact(
@@ -64,15 +74,49 @@ def save_artifact(
 def artifact_files(manifest: Manifest, tensors: Mapping[str, np.ndarray]) -> dict[str, bytes]:
     """The content of each file. The same artifact always gives the same bytes."""
     _check_values("The new artifact", tensors)
-    files = {
-        MANIFEST_FILE: f"{manifest.model_dump_json(indent=2)}\n".encode(),
-        TENSORS_FILE: _pack(tensors),
-        CARD_FILE: render_card(manifest).encode(),
-    }
+    packed = _pack(tensors)
+    files = _text_files(manifest, _sha256(packed)) | {TENSORS_FILE: packed}
     # model_copy skips validation, and what cannot be loaded must not be saved.
-    _parse_manifest(files[MANIFEST_FILE], "The new artifact", Manifest)
+    _validated(_fields(files[MANIFEST_FILE], "The new artifact"), "The new artifact", Manifest)
     check_sizes("The new artifact", {name: len(content) for name, content in files.items()})
     return files
+
+
+def restated_files(folder: Path) -> dict[str, bytes]:
+    """All files but the tensors, as saving would write them today. Edited settings are accepted."""
+    artifact = read_artifact(folder, str(folder), Manifest, edited=True)
+    return _text_files(artifact.manifest, artifact.digest)
+
+
+def tensors_digest(tensors: Mapping[str, np.ndarray]) -> str:
+    """The `Artifact.digest` that these have once they are saved."""
+    return _sha256(_pack(tensors))
+
+
+def read_artifact(folder: Path, source: str, kind: type[M], *, edited: bool = False) -> Artifact[M]:
+    try:
+        sizes = {name: (folder / name).stat().st_size for name in MAX_BYTES if (folder / name).is_file()}
+        check_sizes(source, sizes)
+        fields = _fields((folder / MANIFEST_FILE).read_bytes(), source)
+        manifest = _validated(fields, source, kind)
+        packed = (folder / TENSORS_FILE).read_bytes()
+        card = (folder / CARD_FILE).read_text("utf-8", errors="replace") if CARD_FILE in sizes else ""
+    except OSError as error:
+        raise CamoSpaceError(f"Could not read {source}: {error.strerror}. Check its permissions.") from error
+    artifact = Artifact(manifest, _unpack(packed, source), source, _sha256(packed), card)
+    # Version 1 had no checksums.
+    if fields.get(TENSORS_CHECKSUM, artifact.digest if fields["format_version"] == 1 else None) != artifact.digest:
+        raise _damaged(source, f"its {TENSORS_FILE} does not match the checksum in its {MANIFEST_FILE}")
+    if not edited and SETTINGS_CHECKSUM in fields and fields[SETTINGS_CHECKSUM] != _settings_checksum(fields):
+        raise DamagedError(
+            f"The settings in the {MANIFEST_FILE} of {source} do not match their checksum. Get a fresh copy; or, if "
+            f'you changed them on purpose, delete the line "{SETTINGS_CHECKSUM}".'
+        )
+    return artifact
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
 
 
 def _pack(tensors: Mapping[str, np.ndarray]) -> bytes:
@@ -80,40 +124,47 @@ def _pack(tensors: Mapping[str, np.ndarray]) -> bytes:
     return safetensors.numpy.save({name: np.asarray(tensor, order="C") for name, tensor in tensors.items()})
 
 
-def read_artifact(folder: Path, source: str, kind: type[M]) -> Artifact[M]:
-    try:
-        sizes = {name: (folder / name).stat().st_size for name in MAX_BYTES if (folder / name).is_file()}
-        check_sizes(source, sizes)
-        manifest = _parse_manifest((folder / MANIFEST_FILE).read_bytes(), source, kind)
-        packed = (folder / TENSORS_FILE).read_bytes()
-        card = (folder / CARD_FILE).read_text("utf-8", errors="replace") if CARD_FILE in sizes else ""
-    except OSError as error:
-        raise CamoSpaceError(f"Could not read {source}: {error.strerror}. Check its permissions.") from error
-    return Artifact(manifest, _unpack(packed, source), source, hashlib.sha256(packed).hexdigest(), card)
+def _text_files(manifest: Manifest, digest: str) -> dict[str, bytes]:
+    fields = manifest.model_dump(mode="json")
+    stored = {SETTINGS_CHECKSUM: _settings_checksum(fields), TENSORS_CHECKSUM: digest} | fields
+    return {
+        MANIFEST_FILE: f"{json.dumps(stored, indent=2, ensure_ascii=False)}\n".encode(),
+        CARD_FILE: render_card(manifest).encode(),
+    }
 
 
-def _damaged(source: str, fault: str) -> CamoSpaceError:
-    return CamoSpaceError(f"{source} is damaged: {fault}. Get a fresh copy, or build it again.")
+def _settings_checksum(fields: Fields) -> str:
+    settings = {name: value for name, value in fields.items() if name not in DESCRIPTIONS | CHECKSUMS}
+    # Editors reorder fields and write 12.0 as 12, which changes nothing.
+    return _sha256(json.dumps(json.loads(json.dumps(settings), parse_int=float), sort_keys=True).encode())
 
 
-def _parse_manifest(content: bytes, source: str, kind: type[M]) -> M:
+def _damaged(source: str, fault: str) -> DamagedError:
+    return DamagedError(f"{source} is damaged: {fault}. Get a fresh copy, or build it again.")
+
+
+def _fields(content: bytes, source: str) -> Fields:
     try:
         fields = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise _damaged(source, f"its {MANIFEST_FILE} is not JSON") from error
     if not isinstance(fields, dict) or "format_version" not in fields:
         raise _damaged(source, f"its {MANIFEST_FILE} states no format version")
-    if fields["format_version"] != FORMAT_VERSION:
+    if fields["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise CamoSpaceError(
-            f"{source} has format version {fields['format_version']!r:.40}, and this camo-space reads version "
+            f"{source} has format version {fields['format_version']!r:.40}, and this camo-space reads up to version "
             f"{FORMAT_VERSION}. Upgrade camo-space, or build it again."
         )
+    return fields
+
+
+def _validated(fields: Fields, source: str, kind: type[M]) -> M:
     model = KINDS.get(str(fields.get("kind")))
     if model is None or not issubclass(model, kind):
         wanted = " or ".join(repr(name) for name, known in KINDS.items() if issubclass(known, kind))
         raise CamoSpaceError(f"{source} is of kind {fields.get('kind')!r:.40}. Give an artifact of kind {wanted}.")
     try:
-        return cast(M, model.model_validate(fields))
+        return cast(M, model.model_validate(migrate({name: fields[name] for name in fields if name not in CHECKSUMS})))
     except ValidationError as error:
         first = error.errors()[0]
         field = ".".join(map(str, first["loc"]))

@@ -6,11 +6,9 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import snapshot_download
-from huggingface_hub.errors import DryRunError, HFValidationError, LocalEntryNotFoundError, RevisionResolutionError
-
 from camo_space.artifacts.catalog import BACKBONE_FILES, KNOWN, Backbone
 from camo_space.errors import CamoSpaceError
+from camo_space.hub.client import require_client
 
 MAX_BYTES = 12 * 10**9
 
@@ -19,6 +17,10 @@ def fetch(backbone: Backbone) -> Path:
     """The backbone's folder, downloaded with a progress bar on first use."""
     if backbone.revision is None and Path(backbone.repo).is_dir():
         return Path(backbone.repo)
+    require_client(backbone.repo)
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.errors import DryRunError, HFValidationError, LocalEntryNotFoundError, RevisionResolutionError
+
     download: Callable[..., Any] = functools.partial(
         snapshot_download, backbone.repo, revision=backbone.revision, allow_patterns=BACKBONE_FILES
     )

@@ -3,14 +3,12 @@
 import re
 from dataclasses import dataclass
 
-from huggingface_hub import constants
-from huggingface_hub.errors import HFValidationError
-from huggingface_hub.utils import validate_repo_id
-
 from camo_space.errors import CamoSpaceError
 
+# The client's own rules for a name, which a small install must know without the client.
+_NAME = r"\w(?:[\w.-]{0,94}\w)?"
 _TYPED = re.compile(
-    r"(?:(?:https?://)?(?:huggingface\.co|hf\.co)/)?(?P<repo>[^/@]+/[^/@]+)"
+    rf"(?:(?:https?://)?(?:huggingface\.co|hf\.co)/)?(?P<repo>{_NAME}/{_NAME})"
     r"(?:(?:@|/tree/|/commit/)(?P<revision>\w[\w.-]{0,99}(?:/\w[\w.-]{0,99}){0,3}))?/?",
     re.ASCII,
 )
@@ -26,14 +24,9 @@ class HubId:
     @classmethod
     def parse(cls, text: str) -> "HubId":
         """Read `owner/repo[@revision]`, or the repo's address."""
-        refusal = f"{text[:200]!r} is not a Hub id. Write it as owner/repo or owner/repo@revision."
         match = _TYPED.fullmatch(text.strip())
-        if match is None or not text.isascii():
-            raise CamoSpaceError(refusal)
-        try:
-            validate_repo_id(match["repo"])
-        except HFValidationError as error:
-            raise CamoSpaceError(refusal) from error
+        if match is None or re.search(r"--|\.\.|\.git$", match["repo"]):
+            raise CamoSpaceError(f"{text[:200]!r} is not a Hub id. Write it as owner/repo or owner/repo@revision.")
         return cls(match["repo"], match["revision"])
 
     @property
@@ -42,6 +35,8 @@ class HubId:
 
     @property
     def url(self) -> str:
+        from huggingface_hub import constants
+
         return f"{constants.ENDPOINT}/{self.repo}"
 
     def __str__(self) -> str:

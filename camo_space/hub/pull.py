@@ -6,28 +6,24 @@ import re
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal
-
-from huggingface_hub import HfApi, ModelInfo, constants, try_to_load_from_cache
+from typing import TYPE_CHECKING
 
 from camo_space.artifacts.layout import MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, check_sizes
-from camo_space.hub.failures import HUB_ERRORS, hub_failures, is_outage
+from camo_space.hub.client import Token, hub_client, require_client
 from camo_space.hub.ids import HubId
 
-# None acts as this machine's user. A visitor's token, or False for an anonymous visitor, never does.
-Token = str | Literal[False] | None
+if TYPE_CHECKING:
+    from huggingface_hub import HfApi
 
 logger = logging.getLogger(__name__)
-
-
-def hub_client(token: Token) -> HfApi:
-    # The client would take an empty string for a token.
-    return HfApi(token=False if token == "" else token, library_name="camo-space")
 
 
 @contextlib.contextmanager
 def pulled(source: HubId, token: Token) -> Iterator[Path]:
     """A folder with the artifact's files, all of one commit, for the length of the block."""
+    require_client(source)
+    from camo_space.hub.failures import HUB_ERRORS, hub_failures, is_outage
+
     if token is not None:
         # The machine's cache answers without asking who wants to know, so visitors neither read nor fill it.
         with tempfile.TemporaryDirectory(prefix="camo-space-pull-") as private_cache:
@@ -57,14 +53,18 @@ def pulled(source: HubId, token: Token) -> Iterator[Path]:
 
 
 def _cached(source: HubId) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
     files = [
         try_to_load_from_cache(source.repo, name, revision=source.revision) for name in (MANIFEST_FILE, TENSORS_FILE)
     ]
     return Path(str(files[0])).parent.resolve() if all(isinstance(file, str) for file in files) else None
 
 
-def _download(source: HubId, api: HfApi, cache: str | None) -> Path:
-    info: ModelInfo = api.model_info(
+def _download(source: HubId, api: "HfApi", cache: str | None) -> Path:
+    from huggingface_hub import constants
+
+    info = api.model_info(
         source.repo, revision=source.revision, files_metadata=True, timeout=constants.DEFAULT_REQUEST_TIMEOUT
     )
     sizes = {file.rfilename: file.size for file in info.siblings or []}

@@ -12,6 +12,7 @@ import safetensors.numpy
 import safetensors.torch
 import torch
 from huggingface_hub import ModelCard
+from huggingface_hub.utils import validate_repo_id
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
@@ -62,7 +63,7 @@ def manifest_with(**changes):
         ("config.json", b"{", "not JSON"),
         ("config.json", b"[" * 100_000, "not JSON"),
         ("config.json", b'{"model_type": "bert"}', "no format version"),
-        ("config.json", manifest_with(format_version=2), "format version 2.*Upgrade"),
+        ("config.json", manifest_with(format_version=3), "format version 3.*Upgrade"),
         ("config.json", manifest_with(kind="database"), "kind 'database'.*kind 'prompts'"),
         ("config.json", manifest_with(design={"clip": {"repo": "a/b"}, "depth": 999}), "'design.depth' is wrong"),
         ("config.json", manifest_with(run="code"), "'run' is wrong"),
@@ -158,6 +159,19 @@ def test_hub_ids_as_people_paste_them(typed, expected):
 def test_other_text_is_no_hub_id(typed):
     with pytest.raises(CamoSpaceError, match="not a Hub id"):
         HubId.parse(typed)
+
+
+@given(st.text("ab1_-.é ", max_size=5), st.text("ab1_-.", max_size=4), st.sampled_from(["", ".git", "a" * 94]))
+def test_a_hub_id_is_what_the_client_takes_for_one(owner, name, ending):
+    text = f"{owner}/{name}{ending}".strip()
+    try:
+        validate_repo_id(text)
+        assert text.isascii()
+    except (ValueError, AssertionError):
+        with pytest.raises(CamoSpaceError):
+            HubId.parse(text)
+    else:
+        assert HubId.parse(text) == HubId(text)
 
 
 def markup_of(card):
