@@ -11,6 +11,7 @@ from camo_space.errors import CamoSpaceError
 @dataclass(frozen=True, kw_only=True)
 class DataOptions:
     split: str | None = field(default=None, metadata={"help": "train, test, a subfolder's or split's name, or all."})
+    list: Path | None = field(default=None, metadata={"help": "Keep the photos that this file names, one a line."})
     subset: str | None = field(default=None, metadata={"help": "A Hub dataset's configuration."})
     image_column: str | None = field(default=None, metadata={"help": "A Hub dataset's column of photos."})
     mask_column: str | None = field(default=None, metadata={"help": "A Hub dataset's column of masks."})
@@ -30,8 +31,8 @@ class DataOptions:
     )
 
     @property
-    def class_list(self) -> list[str]:
-        return [name.strip() for name in re.split(r"[,;\n]", self.classes or "") if name.strip()]
+    def class_list(self) -> tuple[str, ...]:
+        return tuple(name.strip() for name in re.split(r"[,;\n]", self.classes or "") if name.strip())
 
 
 def read_data_options(values: dict[str, Any]) -> DataOptions:

@@ -1,6 +1,7 @@
 """Photos with their true masks: the one loader behind building, training and evaluation."""
 
 import dataclasses
+import hashlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -60,6 +61,11 @@ class Pair:
     def mask(self) -> np.ndarray:
         """H x W bool, at the upright photo's size."""
         return self.inspect()[0]
+
+    @cached_property
+    def digest(self) -> str:
+        """SHA-256 of the photo's file and the decoded mask. Names, folders and the mask's format do not change it."""
+        return hashlib.sha256(self._bytes("image") + np.packbits(self.mask).tobytes()).hexdigest()
 
     def inspect(self) -> tuple[np.ndarray, dict[str, str]]:
         """The mask, and which of `REMARKS` apply to it. Of the photo only the header is read."""
@@ -179,6 +185,11 @@ def load_pairs(
     table = datasets.concatenate_datasets([listing.table for listing in listings])
     vocabulary = listings[0].vocabulary if len(listings) == 1 else None
     pairs = PairSet(table, options, [note for listing in listings for note in listing.notes], vocabulary)
+    if options.list:
+        listed = {line.strip() for line in read_file(options.list).decode("utf-8-sig").splitlines()} - {""}
+        if unknown := sorted(listed.difference(pairs.names)):
+            raise CamoSpaceError(f"{options.list} names {list_some(unknown)}, which the data does not hold.")
+        pairs = pairs.select(index for index, name in enumerate(pairs.names) if name in listed)
     pairs.notes.extend(_check_masks(pairs))
     pairs.notes.insert(0, f"{len(pairs)} pairs from {', '.join(Path(source).name or '.' for source in sources)}.")
     return pairs
