@@ -1,4 +1,5 @@
 import dataclasses
+import weakref
 
 import numpy as np
 import pytest
@@ -49,19 +50,41 @@ def test_objects_partition_the_mask_at_any_size(seed, width, height):
     [
         ([(60, 60, 80, 80), (10, 10, 40, 40)], [(10, 10, 40, 40), (60, 60, 80, 80)]),
         ([(10, 10, 40, 40), (41, 10, 60, 40)], [(10, 10, 60, 40)]),
-        ([(10, 10, 50, 50), (60, 60, 62, 62)], [(10, 10, 62, 62)]),
+        ([(10, 10, 50, 50), (52, 30, 54, 32)], [(10, 10, 54, 50)]),
+        ([(10, 10, 50, 50), (60, 60, 62, 62)], [(10, 10, 50, 50)]),
+        ([(10, 10, 50, 50), (99, 99, 100, 100), (0, 0, 1, 1)], [(10, 10, 50, 50)]),
         ([], []),
     ],
-    ids=["apart, largest first", "behind a twig", "a stray speck", "nothing"],
+    ids=["apart, largest first", "behind a twig", "a tip close by", "a stray speck", "pixels in corners", "nothing"],
 )
 def test_what_counts_as_one_object(boxes, expected):
     assert [found.box_xyxy for found in result_of(blocks(*boxes), (100, 100)).objects] == expected
 
 
+@pytest.mark.parametrize(("click", "count"), [((0.81, 0.61, True), 2), ((0.81, 0.61, False), 1), ((0.9, 0.1, True), 1)])
+def test_what_was_clicked_is_no_stray_piece(click, count):
+    soft_map = blocks((10, 10, 50, 50), (80, 60, 83, 63))
+    assert Outline.trace(soft_map, (300, 200), found=True, clicks=[click]).count == count
+
+
+def test_a_flock_is_counted_and_keeps_its_mask():
+    soft_map = blocks(*[(x, y, x + 4, y + 4) for x in range(2, 100, 10) for y in range(2, 100, 10)])
+    result = result_of(soft_map, (100, 100))
+    assert [found.area for found in result.objects] == [16] * 100
+    assert np.array_equal(result.mask, soft_map > 0.5)
+
+
+def test_results_do_not_keep_their_full_size_arrays():
+    results = [result_of(blocks((10, 10, 40, 40 + step)), (600, 400)) for step in range(2)]
+    arrays = [[weakref.ref(array) for array in (r.mask, r.probability, r.outline.owners)] for r in results]
+    assert [array() for array in arrays[0]] == [None] * 3
+    assert results[0].mask.sum() == results[0].objects[0].area < results[1].mask.sum()
+
+
 def test_an_empty_result_keeps_its_probability_unstretched():
     result = result_of(blocks((10, 10, 40, 40)), (100, 100), found=False)
     assert not result.found and not result.mask.any() and result.label is None
-    assert (result.probability.min(), result.probability.max()) == pytest.approx((0.1, 0.9))
+    assert (result.probability.min(), result.probability.max()) == pytest.approx((0.1, 0.9), abs=1e-4)
 
 
 def test_a_result_is_frozen_and_draws_itself():

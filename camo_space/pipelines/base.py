@@ -174,7 +174,7 @@ class Pipeline(ABC):
             soft_map = correct(scene, shown, clicks, draft.close, lambda view: self.clicker(scene, view))
             # Whoever clicks on an object has seen it.
             found, confidence = True, 1.0 if any(on_object for _, _, on_object in clicks) else confidence
-        outline = Outline.trace(soft_map, scene.photo.size, found=found)
+        outline = Outline.trace(soft_map, scene.photo.size, found=found, clicks=clicks)
         if not outline.count:
             confidence = min(confidence, FOUND - 0.01)
         objects = (
