@@ -44,7 +44,9 @@ def main(
     checks = {source: read_pairs([source], {}) for source in validation or ()}
     with progress_bar() as progress:
         if merge:
-            database = merge_databases([Database.load(source) for source in sources], progress=progress)
+            database = merge_databases(
+                {source: Database.load(source) for source in sources}, progress=progress
+            ).database
         else:
             pairs = read_pairs(sources, data_options)
             pairs = pairs.select(range(0, len(pairs), every))

@@ -1,19 +1,21 @@
-"""Making, growing and joining databases. Nothing here writes a file."""
+"""Making, growing and joining databases."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 from PIL import Image, ImageOps
 
-from camo_space.artifacts.catalog import DINO_PATCH, DINO_SMALL
+from camo_space.artifacts.catalog import DINO_PATCH, DINO_SMALL, DINO_WIDTHS
 from camo_space.artifacts.manifests import MAX_DOMAINS, Calibration, DatabaseManifest, FeatureSpace
-from camo_space.authoring.selfcheck import DEFAULT_CALIBRATION, SAMPLE_SIDE, HeldOut, Holdout, check_database
+from camo_space.authoring.lineage import ancestors_of, recognises, short_digest, without_repeats
+from camo_space.authoring.selfcheck import DEFAULT_CALIBRATION, SAMPLE_SIDE, Holdout, check_database
 from camo_space.backbones.dino import dino_encoder
 from camo_space.backbones.runtime import choose_runtime
 from camo_space.data.pairs import PairSet
 from camo_space.errors import CamoSpaceError
+from camo_space.files import list_some
 from camo_space.imaging.scenes import FeatureStore, Scene
 from camo_space.imaging.views import PLAIN
 from camo_space.progress import Progress
@@ -47,6 +49,8 @@ class Build:
     database: Database
     samples: list[Image.Image] = field(default_factory=list)
     """Overlays of the held-out photos, made before the database saw them."""
+    notes: list[str] = field(default_factory=list)
+    """What was left out, and why."""
 
     def sheet(self) -> Image.Image:
         rows = max(1, -(-len(self.samples) // SHEET_COLUMNS))
@@ -75,123 +79,115 @@ def build_database(
         raise CamoSpaceError(f"The recipe is {recipe!r}; expected one of: {', '.join(RECIPES)}.")
     if not len(pairs):
         raise CamoSpaceError("No pairs came; a database needs at least one photo with its mask.")
-    report = progress or _silent
     draft = DatabaseManifest.model_validate(
         RECIPES[recipe]
         | {"recipe": recipe, "pairs": len(pairs), "sizes": [1], "default_size": 1, "calibration": DEFAULT_CALIBRATION}
     )
-    if recipe == "paper" or not hold_out:
-        return Build(_fitted(draft, [_gathered(pairs, draft, device, report, store)], report))
-    pool, holdout, withheld = building.Pool(), Holdout(len(pairs)), []
-    for scene, mask, patches in _read(pairs, draft, device, report, store):
-        summary = building.summarise(patches)
-        if holdout.takes(HeldOut(scene, mask), patches.vectors):
+    reader, holdout = _Reader(pairs, draft), Holdout(len(pairs), DINO_WIDTHS[draft.space.encoder])
+    withheld, samples = [], list[Image.Image]()
+    for index, patches, summary in reader.read(device, store, progress):
+        if hold_out and recipe != "paper" and holdout.takes(index, patches.vectors):
             withheld.append(summary)
         else:
-            pool.add(summary)
-    samples: list[Image.Image] = []
-    if (held_out := holdout.unseen()) and _has_both_sides(pool.fine()):
-        trial = _fitted(draft, [pool.fine()], report, only_default=True)
-        draft, samples = check_database(trial, held_out, device, report)
+            reader.pool.add(summary)
+    if (unseen := holdout.unseen()) and building.has_both_sides(seen := reader.pool.fine()):
+        trial = building.fit_database(draft, [seen], (), only_default=True, progress=progress)
+        draft, samples = check_database(trial, pairs.select(unseen), device, progress)
     for summary in withheld:
-        pool.add(summary)
-    return Build(_fitted(draft, [pool.fine()], report), samples)
+        reader.pool.add(summary)
+    draft = draft.model_copy(update={"pairs": len(reader.digests)})
+    database = building.fit_database(draft, [reader.fine(progress)], reader.digests, progress=progress)
+    return Build(database, samples, reader.notes)
 
 
 def add_to_database(
     database: Database, pairs: PairSet, *, device: str | None = None, progress: Progress | None = None
-) -> Database:
+) -> Build:
     """A new database that also knows these pairs. Its scores are dropped, since they no longer hold."""
-    report, manifest = progress or _silent, database.manifest
-    added = _gathered(pairs, manifest, device, report, None)
-    return _joined([manifest], _pooled(database.domains, added), manifest.pairs + len(pairs), report)
+    reader = _Reader(pairs, database.manifest, database)
+    for _, _, summary in reader.read(device, None, progress):
+        reader.pool.add(summary)
+    if not reader.digests:
+        raise CamoSpaceError(f"The database already knows all {len(pairs)} pairs, so there is nothing to add.")
+    building.check_sides(added := reader.fine(progress), objects_known=True)
+    return Build(_joined([database], progress, added, reader.digests), notes=reader.notes)
 
 
-def merge_databases(databases: Sequence[Database], *, progress: Progress | None = None) -> Database:
-    """One database from several of one feature space. Their scores are dropped, since they no longer hold."""
-    if len({database.digest for database in databases}) < max(2, len(databases)):
-        raise CamoSpaceError("Merging takes two or more databases, each of them once.")
-    manifests = [database.manifest for database in databases]
+def merge_databases(databases: Mapping[str, Database], *, progress: Progress | None = None) -> Build:
+    """One database from several of one feature space, by their names in messages. Their scores are dropped."""
+    manifests = [database.manifest for database in databases.values()]
     if len({manifest.space for manifest in manifests}) > 1:
         spaces = "; ".join(f"{manifest.space.encoder.repo} with the {manifest.recipe} recipe" for manifest in manifests)
         raise CamoSpaceError(f"Only databases of one feature space merge, and these have: {spaces}. Build them alike.")
-    pairs = sum(manifest.pairs for manifest in manifests)
-    return _joined(manifests, [fine for database in databases for fine in database.domains], pairs, progress or _silent)
+    parts, notes = without_repeats(databases)
+    if len(parts) < 2:
+        raise CamoSpaceError(" ".join([*notes, "Merging takes two or more databases with different pairs."]))
+    return Build(_joined(parts, progress), notes=notes)
 
 
-def _silent(stage: str, done: int, total: int) -> None:
-    pass
+class _Reader:
+    """Reads the pairs that are new to a database, one at a time, for its recipe's pool."""
 
+    def __init__(self, pairs: PairSet, manifest: DatabaseManifest, base: Database | None = None) -> None:
+        self._pairs, self._manifest, self._base = pairs, manifest, base
+        self._left_out: list[str] = []
+        self.pool = building.PaperPool(len(pairs)) if manifest.recipe == "paper" else building.Pool()
+        self.digests: set[int] = set()
 
-def _read(
-    pairs: PairSet, manifest: DatabaseManifest, device: str | None, report: Progress, store: FeatureStore | None
-) -> Iterator[tuple[Scene, np.ndarray, Prototypes]]:
-    """Each pair's scene, mask and patches, one pair at a time."""
-    paper, side = manifest.recipe == "paper", manifest.build_size // DINO_PATCH
-    encoder = dino_encoder(manifest.space.encoder, manifest.build_size, choose_runtime(device, exact=paper))
-    report("Reading photos", 0, len(pairs))
-    for done, pair in enumerate(pairs, start=1):
-        scene = Scene(pair.photo, store)
-        features, coverage = scene.features(encoder)[-1], PLAIN.coverage(pair.mask, side)
-        patches = building.patches_of(features, coverage, manifest)
-        yield scene, pair.mask, patches
-        report("Reading photos", done, len(pairs))
+    def read(
+        self, device: str | None, store: FeatureStore | None, progress: Progress | None
+    ) -> Iterator[tuple[int, Prototypes, Prototypes]]:
+        """Each new pair's index, its patches, and what the pool takes of them."""
+        manifest, base, paper = self._manifest, self._base, self._manifest.recipe == "paper"
+        encoder = dino_encoder(manifest.space.encoder, manifest.build_size, choose_runtime(device, exact=paper))
+        for index, pair in enumerate(building.counted(self._pairs, len(self._pairs), "Reading photos", progress)):
+            digest = short_digest(pair)
+            if digest not in self.digests and not (base and digest in base.pair_digests):
+                coverage = PLAIN.coverage(pair.mask, manifest.build_size // DINO_PATCH)
+                patches = building.patches_of(Scene(pair.photo, store).features(encoder)[-1], coverage, manifest)
+                summary = patches if paper else building.summarise(patches)
+                if not (base and recognises(base, summary)):
+                    self.digests.add(digest)
+                    yield index, patches, summary
+                    continue
+            self._left_out.append(pair.name)
 
+    def fine(self, progress: Progress | None) -> Prototypes:
+        if progress:
+            progress("Clustering", 0, 1)
+        return self.pool.fine()
 
-def _gathered(
-    pairs: PairSet, manifest: DatabaseManifest, device: str | None, report: Progress, store: FeatureStore | None
-) -> Prototypes:
-    """The fine prototypes of all pairs."""
-    photos = (patches for _, _, patches in _read(pairs, manifest, device, report, store))
-    if manifest.recipe == "paper":
-        random, kept = np.random.default_rng(clustering.SEED), max(1, building.PAPER_PATCHES // len(pairs))
-        sample = Prototypes.join([patches[random.permutation(len(patches))[:kept]] for patches in photos])
-        report("Clustering", 0, 1)
-        return building.paper_prototypes(sample)
-    pool = building.Pool()
-    for patches in photos:
-        pool.add(building.summarise(patches))
-    return pool.fine()
-
-
-def _has_both_sides(fine: Prototypes) -> bool:
-    return bool(fine.masks.max() > 0.25 and fine.masks.min() < 0.5)
-
-
-def _fitted(
-    draft: DatabaseManifest, domains: Sequence[Prototypes], report: Progress, *, only_default: bool = False
-) -> Database:
-    if not all(map(_has_both_sides, domains)):
-        raise CamoSpaceError(
-            "The masks mark next to nothing, or everything. A database needs both objects (white) and background "
-            f"(black), and objects of at least 1/{draft.build_size // DINO_PATCH} of the photo's side."
-        )
-    counts = [len(fine) for fine in domains]
-    default = min(sum(counts), building.PAPER_SIZE if draft.recipe == "paper" else building.DEFAULT_SIZE)
-    sizes = [default] if only_default else building.sizes_for(sum(counts))
-    tensors = building.tensors_of(domains, sizes, draft, lambda done: report("Fitting values", done, len(sizes)))
-    layout = {"sizes": sizes, "default_size": default, "domains": counts if len(counts) > 1 else []}
-    return Database(draft.model_copy(update=layout), tensors)
+    @property
+    def notes(self) -> list[str]:
+        notes = []
+        if self._left_out:
+            notes.append(f"Left out, since the database knows them already: {list_some(self._left_out)}.")
+        if self._base and (unlisted := self._base.unlisted_pairs):
+            notes.append(f"The database has no digests of its first {unlisted} pairs, so it can miss a repeat of one.")
+        return notes
 
 
 def _pooled(domains: list[Prototypes], added: Prototypes) -> list[Prototypes]:
     """The domains, with `added` in the one that it is most like."""
     probe = added.directions[:: max(1, len(added) // 512)]
     home = max(domains, key=lambda fine: float((probe @ fine.directions.T).max(axis=1).mean()))
-    return [
-        building.reduce(Prototypes.join([fine, added]), building.FINE_SIZE) if fine is home else fine
-        for fine in domains
-    ]
+    return [building.reduce([fine, added], building.FINE_SIZE) if fine is home else fine for fine in domains]
 
 
 def _joined(
-    manifests: Sequence[DatabaseManifest], parts: Sequence[Prototypes], pairs: int, report: Progress
+    parents: Sequence[Database],
+    progress: Progress | None,
+    added: Prototypes | None = None,
+    added_digests: Collection[int] = (),
 ) -> Database:
-    domains = list(parts[:MAX_DOMAINS])
-    for part in parts[MAX_DOMAINS:]:
+    # What a push of a parent put on the Hub is its folded form, so that is the ancestor to name.
+    parents = [building.without_single_patches(parent) for parent in parents]
+    manifests, parts = [parent.manifest for parent in parents], [fine for parent in parents for fine in parent.domains]
+    domains = parts[:MAX_DOMAINS]
+    for part in parts[MAX_DOMAINS:] + ([added] if added else []):
         domains = _pooled(domains, part)
     shares = building.even_shares(building.MERGED_FINE_SIZE, [len(fine) for fine in domains])
-    domains = [building.reduce(fine, share) for fine, share in zip(domains, shares, strict=True)]
+    domains = [building.reduce([fine], share) for fine, share in zip(domains, shares, strict=True)]
     # The curve still serves, but the sample that it was fitted on says nothing about the new database.
     calibration = Calibration(
         midpoint=float(np.mean([manifest.calibration.midpoint for manifest in manifests])),
@@ -199,11 +195,13 @@ def _joined(
     )
     licences = dict.fromkeys(manifest.license for manifest in manifests if manifest.license)
     changes = {
-        "pairs": pairs,
+        "pairs": sum(manifest.pairs for manifest in manifests) + len(added_digests),
+        "ancestors": ancestors_of(parents),
         "scores": [],
         "data": list(dict.fromkeys(line for manifest in manifests for line in manifest.data))[:100],
         "license": " and ".join(licence for licence in licences if licence)[:500] or None,
         "threshold": round(float(np.mean([manifest.threshold for manifest in manifests])), 2),
         "calibration": calibration,
     }
-    return _fitted(manifests[0].model_copy(update=changes), domains, report)
+    digests = set(added_digests).union(*(parent.pair_digests for parent in parents))
+    return building.fit_database(manifests[0].model_copy(update=changes), domains, digests, progress=progress)

@@ -16,6 +16,7 @@ from camo_space.files import check_new_folder, write_new_file, write_new_folder
 from camo_space.progress import progress_bar, tell
 
 if TYPE_CHECKING:
+    from camo_space.authoring.databases import Build
     from camo_space.ragseg.database import Database
 
 SHEET_FILE = "held-out.jpg"
@@ -66,7 +67,7 @@ def build(
     if built.samples:
         built.sheet().save(sheet := io.BytesIO(), "JPEG", quality=90)
         extras[SHEET_FILE] = sheet.getvalue()
-    _save(out, built.database, extras, data=lines, license=license)
+    _save(out, built, extras, data=lines, license=license)
     if built.samples:
         print(f"Look at {out / SHEET_FILE}: its answers on held-out photos. That file is never pushed.")
     elif recipe == "fitted":
@@ -98,14 +99,14 @@ def add(
 
     with progress_bar() as progress:
         grown = add_to_database(base, pairs, device=device, progress=progress)
-    _save(out, grown, data=[*grown.manifest.data, *lines])
+    _save(out, grown, data=[*grown.database.manifest.data, *lines])
 
 
 @commands.command()
 def merge(databases: Annotated[list[str], typer.Argument(help=f"Two or more. {_SOURCE}")], out: Out) -> None:
     """Join databases of one feature space, without their photos. Their scores are dropped."""
     check_new_folder(out)
-    parts = [_load(source) for source in databases]
+    parts = {source: _load(source) for source in databases}
 
     from camo_space.authoring.databases import merge_databases
 
@@ -159,13 +160,15 @@ def _data_lines(description: str | None) -> list[str]:
     return [line] if line else []
 
 
-def _save(out: Path, database: "Database", extras: dict[str, bytes] | None = None, **changes: Any) -> None:
+def _save(out: Path, built: "Build", extras: dict[str, bytes] | None = None, **changes: Any) -> None:
     from camo_space.artifacts.cards import describe
     from camo_space.artifacts.storage import save_artifact
     from camo_space.hub.bundled import bundled_sources
 
-    manifest = database.manifest.model_copy(update=changes)
-    folder = str(save_artifact(out, manifest, database.tensors, extras))
+    manifest = built.database.manifest.model_copy(update=changes)
+    folder = str(save_artifact(out, manifest, built.database.tensors, extras))
+    for note in built.notes:
+        tell(note)
     print(describe(manifest))
     # A bare name would mean the bundled database.
     typed = f".{os.sep}{folder}" if folder in bundled_sources() else folder

@@ -18,6 +18,8 @@ from camo_space.hub.ids import HubId
 from camo_space.hub.pull import Token
 from camo_space.hub.repos import Destination
 from camo_space.hub.sources import Source, load_artifact
+from camo_space.ragseg.building import without_single_patches
+from camo_space.ragseg.database import Database
 from camo_space.ragseg.faiss_index import index_files
 
 
@@ -48,13 +50,12 @@ def repo_files(source: Source, repo_id: str, *, license: str | None, tags: Seque
     """All that a push sends. It is made anew from the checked artifact, so nothing else in its folder can leave."""
     artifact = load_artifact(source, Manifest)
     _check_backbones_are_public(artifact)
-    manifest = artifact.manifest.model_copy(update={"license": choose_license(license, artifact.manifest.license)})
-    files = artifact_files(manifest, artifact.tensors) | {CARD_FILE: render_card(manifest, repo_id, tags).encode()}
+    manifest, tensors, index = artifact.manifest, artifact.tensors, {}
     if isinstance(manifest, DatabaseManifest):
-        from camo_space.ragseg.database import Database
-
-        files |= index_files(Database.load(source))
-    return files
+        database = without_single_patches(Database.load(source))
+        manifest, tensors, index = database.manifest, database.tensors, index_files(database)
+    manifest = manifest.model_copy(update={"license": choose_license(license, manifest.license)})
+    return artifact_files(manifest, tensors) | {CARD_FILE: render_card(manifest, repo_id, tags).encode()} | index
 
 
 def push_files(destination: Destination, files: dict[str, bytes]) -> HubId:

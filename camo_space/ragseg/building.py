@@ -1,13 +1,18 @@
-"""From photos' patches to a database's tensors, in memory that does not grow with the number of photos."""
+"""From photos' patches to a database, in memory that does not grow with the number of photos."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import TypeVar
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
 
 from camo_space.artifacts.manifests import DatabaseManifest
-from camo_space.ragseg.clustering import groups_by_side, kmeans_groups
-from camo_space.ragseg.database import Prototypes, unit_length
+from camo_space.artifacts.storage import tensors_digest
+from camo_space.errors import CamoSpaceError
+from camo_space.progress import Progress
+from camo_space.ragseg.clustering import SEED, groups_by_side, kmeans_groups
+from camo_space.ragseg.database import Database, Prototypes, members_of, unit_length
+from camo_space.ragseg.folding import LEAST_PATCHES, fold, refill
 from camo_space.ragseg.retrieval import basis
 
 SIZES = (128, 256, 512, 1024, 2048, 4096)
@@ -29,22 +34,41 @@ PAPER_ITERATIONS = 200
 PAPER_PATCHES = 256 * PAPER_SIZE
 
 
+Item = TypeVar("Item")
+
+
+def counted(items: Iterable[Item], total: int, stage: str, progress: Progress | None) -> Iterator[Item]:
+    """The items, with `progress` told before the first and after each."""
+    report = progress or (lambda *_: None)
+    report(stage, 0, total)
+    for done, item in enumerate(items, start=1):
+        yield item
+        report(stage, done, total)
+
+
 def patches_of(features: np.ndarray, coverage: np.ndarray, manifest: DatabaseManifest) -> Prototypes:
-    vectors = unit_length(features) if manifest.space.unit_length else features.astype(np.float32)
+    # The paper's recipe keeps up to a million patches, so it keeps them as a database stores them.
+    vectors = unit_length(features) if manifest.space.unit_length else features.astype(np.float16)
     return Prototypes(vectors, coverage.astype(np.float32).ravel().clip(0, 1), np.ones(len(vectors), np.float32))
 
 
 def summarise(patches: Prototypes) -> Prototypes:
-    """A few dozen prototypes that stand for one view's patches."""
-    bands = np.searchsorted([bound for bound, _ in BANDS], patches.masks)
-    members = [(patches[bands == band], size) for band, (_, size) in enumerate(BANDS)]
-    return Prototypes.join(
-        [part.grouped(kmeans_groups(part.vectors, size, spherical=True)) for part, size in members if len(part)]
-    )
+    """A few dozen prototypes that stand for one view's patches.
+
+    Those of too small a cluster stay single, so that `reduce` can join them with their like in other photos.
+    """
+    bands, members = np.searchsorted([bound for bound, _ in BANDS], patches.masks), list[np.ndarray]()
+    for band, (_, size) in enumerate(BANDS):
+        inside = np.flatnonzero(bands == band)
+        for rows in members_of(kmeans_groups(patches.vectors[inside], size, spherical=True)):
+            members += [inside[rows]] if len(rows) >= LEAST_PATCHES else list(inside[rows, None])
+    return patches.averaged(members)
 
 
-def reduce(prototypes: Prototypes, size: int) -> Prototypes:
-    return prototypes if len(prototypes) <= size else prototypes.grouped(groups_by_side(prototypes, size))
+def reduce(parts: Sequence[Prototypes], size: int) -> Prototypes:
+    """At most `size` prototypes, each the mean of enough patches to be stored."""
+    joined = Prototypes.join(parts)
+    return joined.averaged(fold(joined, groups_by_side(joined, min(size, len(joined)))))
 
 
 class Pool:
@@ -52,25 +76,45 @@ class Pool:
 
     def __init__(self) -> None:
         self._parts: list[Prototypes] = []
-        self._size = 0
 
     def add(self, prototypes: Prototypes) -> None:
         self._parts.append(prototypes)
-        self._size += len(prototypes)
-        if self._size > POOL_LIMIT:
-            self._parts = [Prototypes.join(self._parts)]
-            self._parts = [reduce(self._parts[0], POOL_LIMIT // 3)]
-            self._size = len(self._parts[0])
+        if sum(map(len, self._parts)) > POOL_LIMIT:
+            self._parts = [reduce(self._parts, POOL_LIMIT // 3)]
 
     def fine(self) -> Prototypes:
-        self._parts = [reduce(Prototypes.join(self._parts), FINE_SIZE)]
-        self._size = len(self._parts[0])
+        self._parts = [reduce(self._parts, FINE_SIZE)]
         return self._parts[0]
 
 
-def paper_prototypes(patches: Prototypes) -> Prototypes:
-    """Plain k-means over all patches; a centroid's mask is its members' mean (section 3.3.2)."""
-    return patches.grouped(kmeans_groups(patches.vectors, PAPER_SIZE, spherical=False, iterations=PAPER_ITERATIONS))
+class PaperPool:
+    """Collects an equal sample of each photo's patches, for the paper's plain k-means (section 3.3.2)."""
+
+    def __init__(self, photos: int) -> None:
+        self._parts: list[Prototypes] = []
+        self._random, self._kept = np.random.default_rng(SEED), max(1, PAPER_PATCHES // photos)
+
+    def add(self, patches: Prototypes) -> None:
+        self._parts.append(patches[self._random.permutation(len(patches))[: self._kept]])
+
+    def fine(self) -> Prototypes:
+        self._parts = [patches := Prototypes.join(self._parts)]
+        size = min(PAPER_SIZE, len(patches) // LEAST_PATCHES)
+        groups = kmeans_groups(patches.vectors, size, spherical=False, iterations=PAPER_ITERATIONS)
+        return patches.averaged(refill(patches, fold(patches, groups), size))
+
+
+def has_both_sides(fine: Prototypes, *, objects_known: bool = False) -> bool:
+    return bool((objects_known or fine.masks.max() > 0.25) and fine.masks.min() < 0.5)
+
+
+def check_sides(fine: Prototypes, *, objects_known: bool = False) -> None:
+    """Empty photos can teach a database that knows its objects. Photos with no background never can."""
+    if not has_both_sides(fine, objects_known=objects_known):
+        raise CamoSpaceError(
+            "The masks mark next to nothing, or everything. A database needs both background (black) and objects "
+            f"(white), and all its objects together should cover {LEAST_PATCHES} patches or more."
+        )
 
 
 def fit_values(fine: Prototypes, level: Prototypes, manifest: DatabaseManifest) -> np.ndarray:
@@ -90,32 +134,43 @@ def fit_values(fine: Prototypes, level: Prototypes, manifest: DatabaseManifest) 
     return lu_solve(lu_factor(gram.T, overwrite_a=True), moments)
 
 
-def sizes_for(count: int) -> list[int]:
-    """The values of K that this many fine prototypes support."""
-    return sorted({min(size, count) for size in SIZES})
-
-
-def tensors_of(
-    domains: Sequence[Prototypes], sizes: Sequence[int], manifest: DatabaseManifest, on_size: Callable[[int], None]
-) -> dict[str, np.ndarray]:
-    """Everything that a database stores. `on_size` hears how many sizes are done."""
+def fit_database(
+    draft: DatabaseManifest,
+    domains: Sequence[Prototypes],
+    pair_digests: Collection[int],
+    *,
+    only_default: bool = False,
+    progress: Progress | None = None,
+) -> Database:
+    """A database of these fine prototypes, which `reduce` or a pool made, with values for each K that they support."""
     # Fit to the vectors as they are stored, so that a saved database answers exactly as this one.
     domains = [
         Prototypes(fine.vectors.astype(np.float16).astype(np.float32), fine.masks, fine.counts) for fine in domains
     ]
-    joined = Prototypes.join(domains)
+    joined, counts = Prototypes.join(domains), [len(fine) for fine in domains]
+    check_sides(joined)
+    default = min(len(joined), PAPER_SIZE if draft.recipe == "paper" else DEFAULT_SIZE)
+    sizes = [default] if only_default else sorted({min(size, len(joined)) for size in SIZES})
     tensors = {"vectors": joined.vectors.astype(np.float16), "masks": joined.masks, "counts": joined.counts}
-    for done, size in enumerate(sizes):
-        on_size(done)
+    tensors["pairs"] = np.array(sorted(pair_digests), np.uint64)
+    for size in counted(sizes, len(sizes), "Fitting values", progress):
         groups, values, taken = [], [], 0
-        for fine, share in zip(domains, even_shares(size, [len(fine) for fine in domains]), strict=True):
+        for fine, share in zip(domains, even_shares(size, counts), strict=True):
             own = groups_by_side(fine, share)
             groups.append(taken + own.astype(np.int32))
-            values.append(fit_values(fine, fine.grouped(own), manifest))
+            values.append(fit_values(fine, fine.grouped(own), draft))
             taken += share
         tensors |= {f"groups/{size}": np.concatenate(groups), f"values/{size}": np.concatenate(values)}
-    on_size(len(sizes))
-    return tensors
+    layout = {"sizes": sizes, "default_size": default, "domains": counts if len(counts) > 1 else []}
+    return Database(draft.model_copy(update=layout | {"least_patches": LEAST_PATCHES}), tensors)
+
+
+def without_single_patches(database: Database) -> Database:
+    """The database as it may leave this machine. One of format 1 is folded and fitted again, always alike."""
+    if database.manifest.least_patches >= LEAST_PATCHES:
+        return database
+    draft = database.manifest.model_copy(update={"ancestors": [tensors_digest(database.tensors)]})
+    return fit_database(draft, [reduce([fine], len(fine)) for fine in database.domains], database.pair_digests)
 
 
 def even_shares(total: int, limits: Sequence[int]) -> list[int]:

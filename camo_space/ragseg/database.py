@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from camo_space.artifacts.catalog import DINO_WIDTHS
-from camo_space.artifacts.manifests import DatabaseManifest
+from camo_space.artifacts.manifests import DESCRIPTIONS, DatabaseManifest
 from camo_space.artifacts.storage import Artifact
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.pull import Token
@@ -27,6 +27,12 @@ def unit_length(vectors: np.ndarray) -> np.ndarray:
     """Each row scaled to a length of 1, in float32."""
     vectors = vectors.astype(np.float32, copy=False)
     return vectors / np.sqrt(np.einsum("...i,...i", vectors, vectors)).clip(min=1e-12)[..., None]
+
+
+def members_of(groups: np.ndarray) -> list[np.ndarray]:
+    """The rows of each group."""
+    order = np.argsort(groups, kind="stable")
+    return [order[rows] for rows in _blocks(np.bincount(groups).tolist())]
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,13 +55,18 @@ class Prototypes:
 
     def grouped(self, groups: np.ndarray) -> "Prototypes":
         """One prototype for each group. Groups are numbered from 0, without gaps."""
-        counts = np.bincount(groups, self.counts)
-        shares = (self.counts / counts[groups]).astype(np.float32)
-        order = np.argsort(groups, kind="stable")
-        members = (order[rows] for rows in _blocks(np.bincount(groups).tolist()))
-        vectors = np.array([shares[rows] @ self.vectors[rows] for rows in members])
-        masks = np.bincount(groups, self.masks * shares).clip(0, 1)
-        return Prototypes(vectors, masks.astype(np.float32), counts.astype(np.float32))
+        return self.averaged(members_of(groups))
+
+    def averaged(self, members: Sequence[np.ndarray]) -> "Prototypes":
+        """One prototype for each list of rows."""
+        vectors = np.empty((len(members), self.vectors.shape[1]), np.float32)
+        masks, counts = np.empty((2, len(members)), np.float32)
+        for group, rows in enumerate(members):
+            weights = self.counts[rows]
+            vectors[group], masks[group] = weights @ self.vectors[rows], weights @ self.masks[rows]
+            counts[group] = weights.sum()
+        vectors /= counts[:, None]
+        return Prototypes(vectors, (masks / counts).clip(0, 1), counts)
 
     @staticmethod
     def join(parts: Sequence["Prototypes"]) -> "Prototypes":
@@ -99,7 +110,7 @@ class Database:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(self.manifest.model_dump_json(exclude={"data", "license", "scores"}).encode())
+        digest = hashlib.sha256(self.manifest.model_dump_json(exclude={"format_version", *DESCRIPTIONS}).encode())
         for name in sorted(self.tensors):
             digest.update(self.tensors[name].tobytes())
         return digest.hexdigest()
@@ -107,6 +118,15 @@ class Database:
     @cached_property
     def fine(self) -> Prototypes:
         return Prototypes(*(self.tensors[name].astype(np.float32) for name in ("vectors", "masks", "counts")))
+
+    @cached_property
+    def pair_digests(self) -> frozenset[int]:
+        """64 bits of each pair's digest. Format 1 listed none."""
+        return frozenset(self.tensors["pairs"].tolist() if "pairs" in self.tensors else ())
+
+    @property
+    def unlisted_pairs(self) -> int:
+        return self.manifest.pairs - len(self.pair_digests)
 
     def checked_size(self, size: int | None) -> int:
         if size is None:
@@ -173,6 +193,8 @@ def _first_fault(manifest: DatabaseManifest, tensors: dict[str, np.ndarray]) -> 
         return f"it has {count} prototypes, not {max(manifest.sizes)} to {MAX_FINE_PROTOTYPES}"
     if manifest.domains and sum(manifest.domains) != count:
         return f"its domains hold {sum(manifest.domains)} prototypes, not {count}"
+    if "pairs" in tensors and (tensors["pairs"].dtype, tensors["pairs"].ndim) != (np.uint64, 1):
+        return "pairs should be a list of 64-bit digests"
     shapes: dict[str, tuple[int, ...]] = {"vectors": (count, width), "masks": (count,), "counts": (count,)}
     # Far beyond any real value, and low enough that no sum of them overflows.
     ranges = {"vectors": (-1e3, 1e3), "masks": (0, 1), "counts": (1e-3, 1e12)}

@@ -1,24 +1,25 @@
 """A database as a FAISS index, for other tools. We write such indexes and never read one."""
 
 import json
-from typing import TYPE_CHECKING
 
 from camo_space.artifacts.storage import artifact_files
 from camo_space.ragseg import faiss_worker
-
-if TYPE_CHECKING:
-    from camo_space.ragseg.database import Database
+from camo_space.ragseg.building import without_single_patches
+from camo_space.ragseg.database import Database
 
 INDEX_FILE = "index.faiss"
 INDEX_NOTES_FILE = "index.json"
 
 
-def export_files(database: "Database", size: int | None = None) -> dict[str, bytes]:
-    """The artifact's own files, and the index."""
+def export_files(database: Database, size: int | None = None) -> dict[str, bytes]:
+    """The artifact's own files and the index, with no single patch in either."""
+    size, database = database.checked_size(size), without_single_patches(database)
+    # Folding can leave fewer prototypes than the largest size that was offered.
+    size = min(database.manifest.sizes, key=lambda offered: abs(offered - size))
     return artifact_files(database.manifest, database.tensors) | index_files(database, size)
 
 
-def index_files(database: "Database", size: int | None = None) -> dict[str, bytes]:
+def index_files(database: Database, size: int | None = None) -> dict[str, bytes]:
     """An exact inner-product index of `size` prototypes, and what a tool needs to query it and read the answer."""
     notes = {
         "metric": "inner product",
