@@ -4,7 +4,8 @@ import contextlib
 import os
 import tempfile
 import unicodedata
-from collections.abc import Callable, Iterator, Mapping
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path, PurePath
 
 from platformdirs import user_cache_path
@@ -16,26 +17,36 @@ SYSTEM_NAMES = frozenset(
 )
 
 
-def walk_files(folder: Path, skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
-    """In a fixed order. Links are followed, but not round in a circle; `skip` prunes subfolders."""
+def walk_files(top: Path | Iterable[Path], skip: Callable[[Path], bool] = lambda _: False) -> Iterator[Path]:
+    """The files below one folder or several, sorted; `skip` prunes subfolders.
 
-    def walk(folder: Path, ancestors: frozenset[Path]) -> Iterator[Path]:
-        if (real := folder.resolve()) in ancestors:
-            return
-        try:
-            with os.scandir(folder) as listing:
-                entries = sorted((entry.name, entry.is_dir()) for entry in listing)
-        except OSError as error:
-            raise CamoSpaceError(f"The folder {folder} cannot be read: {error.strerror}.") from error
-        for name, is_folder in entries:
-            if name.startswith(".") or name.casefold() in SYSTEM_NAMES:
-                continue
-            if not is_folder:
-                yield folder / name
-            elif not skip(folder / name):
-                yield from walk(folder / name, ancestors | {real})
+    Links are followed, but each folder is listed once, under the name that passes through the fewest links.
+    """
+    waiting = deque([top] if isinstance(top, Path) else sorted(top, key=lambda folder: (folder.is_symlink(), folder)))
+    seen: set[str] = set()
+    files: list[Path] = []
+    while waiting:
+        folder = waiting.popleft()
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
+        for entry in _visible_entries(folder):
+            path = folder / entry.name
+            # The entry's own test raises on a link that leads to itself.
+            if not (os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()):  # noqa: PTH112
+                files.append(path)
+            elif not skip(path):
+                (waiting.append if entry.is_symlink() else waiting.appendleft)(path)
+    return iter(sorted(files, key=lambda file: file.parts))
 
-    return walk(folder, frozenset())
+
+def _visible_entries(folder: Path) -> list[os.DirEntry[str]]:
+    try:
+        with os.scandir(folder) as listing:
+            entries = sorted(listing, key=lambda entry: entry.name)
+    except OSError as error:
+        raise CamoSpaceError(f"The folder {folder} cannot be read: {error.strerror}.") from error
+    return [entry for entry in entries if not entry.name.startswith(".") and entry.name.casefold() not in SYSTEM_NAMES]
 
 
 def name_key(name: str | PurePath) -> str:
