@@ -1,5 +1,6 @@
 """Draw accuracy against time: `python -m training.plot BENCH.json REPORT.json... --out FILE.svg`."""
 
+import io
 import json
 from pathlib import Path
 from statistics import fmean
@@ -11,12 +12,14 @@ from matplotlib.figure import Figure
 
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation.reports import BINARY, SOFT
+from camo_space.outputs import OutputFile
 from training import runs
 
 COLOURS = {"cos": "#047857", "rag-seg": "#b45309", "ovcos": "#1d4ed8"}
 MARKS = {"fast": "o", "accurate": "^", "paper": "s"}
 PANELS = ((SOFT, "S", "S-measure, soft map"), (BINARY, "wF", "Weighted F, binary mask"))
 TICKS = (0.5, 1, 2, 5, 10, 20)
+TIME_AXIS = "Seconds a photo"
 
 
 def seconds_of(report: dict[str, Any], timings: list[dict[str, Any]]) -> float:
@@ -34,6 +37,10 @@ def main(
     out: Annotated[Path, typer.Option(help="An SVG or PNG file.")],
 ) -> None:
     """Only the photos that all the reports hold are counted, so that the points compare."""
+    if (kind := out.suffix.lower()[1:]) not in ("svg", "png"):
+        raise CamoSpaceError(f"--out is {out}; expected a name that ends in .svg or .png.")
+    # The axis's label is in the file's title too, which a PNG keeps as text.
+    output = OutputFile(out, "this plot", lambda content: TIME_AXIS.encode() in content)
     timings, *scored = (json.loads(path.read_bytes()) for path in (bench, *reports))
     common = set.intersection(*({photo["name"] for photo in report["per_photo"]} for report in scored))
     if not common:
@@ -44,14 +51,16 @@ def main(
             task, preset = report["settings"]["task"], report["settings"]["preset"]
             score = fmean(photo[output][metric] for photo in report["per_photo"] if photo["name"] in common)
             axes.plot(seconds_of(report, timings), score, MARKS[preset], color=COLOURS[task], label=f"{task}, {preset}")
-        axes.set(xscale="log", title=f"{title} ({len(common)} photos)", xlabel="Seconds a photo")
+        axes.set(xscale="log", title=f"{title} ({len(common)} photos)", xlabel=TIME_AXIS)
         axes.set_xticks(TICKS, map(str, TICKS))
         axes.margins(0.1)
         axes.legend(loc="lower left")
         axes.grid(alpha=0.25)
+    drawn = io.BytesIO()
     # Text stays text, which keeps the file small.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "camo-space"}):
-        figure.savefig(out, metadata={"Date": None})
+        figure.savefig(drawn, format=kind, metadata={"Date": None, "Title": f"{TIME_AXIS}, and accuracy"})
+    output.write(drawn.getvalue())
 
 
 if __name__ == "__main__":

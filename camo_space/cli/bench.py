@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from camo_space.console import Device
+from camo_space.outputs import OutputFile
 
 
 def bench(
@@ -22,6 +23,7 @@ def bench(
     """Time every feature, beside RAG-SEG's paper preset. All groups take about 15 minutes on two cores."""
     from camo_space.benchmark.runner import run_benchmark
 
+    output = OutputFile(json_file, "a table of bench", _is_table) if json_file else None
     line, rows = "{:<17} {:<29} {:>9} {:>8} {:>5} {:>8} {:>8}".format, []
     print(line("group", "what", "median s", "mean s", "runs", "x paper", "peak MB"), flush=True)
     for row in run_benchmark(only.replace(",", " ").split(), photos, device):
@@ -29,5 +31,12 @@ def bench(
         times = (f"{seconds:.3f}" for seconds in (row.seconds, row.mean_seconds))
         print(line(row.group, row.what, *times, row.runs, ratio, row.peak_megabytes), flush=True)
         rows.append(dataclasses.asdict(row))
-        if json_file:
-            json_file.write_text(json.dumps(rows, indent=2), encoding="utf-8")
+        if output:
+            output.write(json.dumps(rows, indent=2).encode())
+
+
+def _is_table(content: bytes) -> bool:
+    match json.loads(content):
+        case [{"group": _, "what": _, "seconds": _}, *_]:
+            return True
+    return False

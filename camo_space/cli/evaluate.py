@@ -1,7 +1,5 @@
 """`camo-space evaluate`."""
 
-import itertools
-import json
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -10,6 +8,7 @@ import typer
 import camo_space
 from camo_space.console import CALL_OPTIONS, DATA_OPTIONS, PIPELINE_OPTIONS, Data, Values, read_pairs, with_options
 from camo_space.errors import CamoSpaceError
+from camo_space.outputs import OutputFile, check_output_folder
 from camo_space.progress import progress_bar, tell
 
 if TYPE_CHECKING:
@@ -33,12 +32,12 @@ def evaluate(
 ) -> None:
     """Score a pipeline, or saved predictions, against true masks."""
     from camo_space import evaluation
+    from camo_space.evaluation.reports import is_report
     from camo_space.imaging.scenes import FeatureStore
 
-    if json_file:
-        json_file.parent.mkdir(parents=True, exist_ok=True)
-        if json_file.is_dir() or any(json_file.resolve() == Path(source).resolve() for source in data):
-            raise CamoSpaceError(f"--json is {json_file}, a folder or the data itself; expected a file for the scores.")
+    output = OutputFile(json_file, "a report of evaluate", is_report) if json_file else None
+    if cache:
+        check_output_folder(cache)
     if not predictions:
         find = camo_space.pipeline(**pipeline_options)
         find.resolve(**call_options)
@@ -58,18 +57,22 @@ def evaluate(
     for note in report.notes[told:]:
         tell(note)
     print(_table(report))
-    if json_file:
+    if output:
+        # As they were typed, so that the run can be repeated and no other path of this machine is told.
         report.settings.update(pipeline_options, data=data, every=every, only=only, **data_options)
-        json_file.write_text(json.dumps(report.to_dict(), indent=2, default=str) + "\n", encoding="utf-8")
+        output.write(report.to_json().encode())
 
 
 def _table(report: "Report") -> str:
-    blocks = []
-    for metrics, rows in itertools.groupby(report.rows, lambda row: list(row.metrics)):
-        lines = [f"{'output':<20}{'photos':>7}" + "".join(f"{name:>8}" for name in metrics)]
-        for row in rows:
-            lines.append(
-                f"{row.output:<20}{row.photos:>7}" + "".join(f"{value:8.3f}" for value in row.metrics.values())
-            )
-        blocks.append("\n".join(lines))
-    return "\n\n".join([*blocks, f"Found something in {report.found} of {report.photos} photos."])
+    """A block for each kind of metric. Where there are several sets, each has its rows above the pooled ones."""
+    reports = [*report.sets.items(), ("pooled" if report.sets else "", report)]
+    width = max(len(name) + 2 for name, _ in reports) if report.sets else 0
+    blocks: dict[tuple[str, ...], list[str]] = {}
+    for name, part in reports:
+        for row in part.rows:
+            head = f"{name and 'set':<{width}}{'output':<20}{'photos':>7}" + "".join(f"{m:>8}" for m in row.metrics)
+            figures = "".join(f"{value:8.3f}" for value in row.metrics.values())
+            lines = blocks.setdefault(tuple(row.metrics), [head])
+            lines.append(f"{name:<{width}}{row.output:<20}{row.photos:>7}{figures}")
+    found = f"Found something in {report.found} of {report.photos} photos."
+    return "\n\n".join([*map("\n".join, blocks.values()), found])

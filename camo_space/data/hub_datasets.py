@@ -1,16 +1,19 @@
-"""Pairs in a dataset on the Hub, or in a local copy's Parquet files."""
+"""Pairs in a dataset on the Hub, or in a local copy's Parquet files. Only these import `datasets`."""
 
 import glob
+import itertools
 from collections import defaultdict
 from dataclasses import replace
-from pathlib import Path, PurePosixPath
+from functools import partial
+from pathlib import PurePosixPath
 from typing import Any
 
 from camo_space.data.classes import is_noncam, noncam_note
-from camo_space.data.listings import Listing, choose_parts, split_of, table_features
+from camo_space.data.listings import Listing, Picture, Request, Row, choose_parts, split_of
 from camo_space.data.options import DataOptions
 from camo_space.errors import CamoSpaceError
 from camo_space.files import list_some
+from camo_space.imaging.photos import read_file
 
 PHOTO_COLUMNS = ("image", "img", "photo", "pixel_values")
 MASK_COLUMNS = ("mask", "gt", "label", "annotation", "segmentation", "ground_truth")
@@ -35,24 +38,27 @@ def read_hub_dataset(source: str, options: DataOptions, preferred: str, token: s
     return replace(listing, reads=(*listing.reads, "subset"))
 
 
-def read_parquet(root: Path, files: list[Path], options: DataOptions, preferred: str) -> Listing:
+def read_parquet(request: Request) -> Listing | None:
+    root, options = request.root, request.options
+    if not (files := [path for path in request.with_suffix(".parquet") if path.is_relative_to(root)]):
+        return None
     import datasets
 
     by_split = defaultdict(list)
     for path in files:
         by_split[split_of(path.relative_to(root).as_posix()) or path.stem].append(glob.escape(str(path.absolute())))
-    kept, notes = choose_parts(by_split, options.split, preferred, root)
+    kept, notes = choose_parts(by_split, options.split, request.preferred, root)
     try:
         table = datasets.Dataset.from_parquet([file for split in sorted(kept) for file in by_split[split]])
     except Exception as error:
         raise CamoSpaceError(f"The Parquet files in {root} cannot be read: {_one_line(error)}") from error
-    listing = _listing(table, str(root), options, notes)
     # A row without bytes names a path, which could lie anywhere on this machine.
-    if any(_part(listing.table, column, "bytes").null_count for column in ("image", "mask")):
+    columns = _columns(table, str(root), options)
+    if any(_part(table, name, "bytes").null_count > table.data.column(name).null_count for name in columns):
         raise CamoSpaceError(
             f"The Parquet files in {root} lack some pictures' bytes. Save them with the images embedded."
         )
-    return listing
+    return _listing(table, str(root), options, notes)
 
 
 def _one_line(error: Exception) -> str:
@@ -78,17 +84,22 @@ def _column(table: Any, given: str | None, usual: tuple[str, ...], flag: str, so
     )
 
 
-def _listing(table: Any, source: str, options: DataOptions, notes: list[str]) -> Listing:
-    import datasets
+def _columns(table: Any, source: str, options: DataOptions) -> tuple[str, str]:
+    return (
+        _column(table, options.image_column, PHOTO_COLUMNS, "--image-column", source),
+        _column(table, options.mask_column, MASK_COLUMNS, "--mask-column", source),
+    )
 
-    image = _column(table, options.image_column, PHOTO_COLUMNS, "--image-column", source)
-    mask = _column(table, options.mask_column, MASK_COLUMNS, "--mask-column", source)
+
+def _listing(table: Any, source: str, options: DataOptions, notes: list[str]) -> Listing:
+    image, mask = _columns(table, source, options)
     named = next((table.data.column(name) for name in NAME_COLUMNS if name in table.column_names), None)
     files = (_part(table, image, "path") if named is None else named).to_pylist()
     names = [PurePosixPath(str(file or row).replace("\\", "/")).stem for row, file in enumerate(files)]
     if len(set(names)) < len(names):
         names = [f"{row}/{name}" for row, name in enumerate(names)]
-    lone = [name for name, absent in zip(names, table.data.column(mask).is_null().to_pylist(), strict=True) if absent]
+    absent = table.data.column(mask).is_null().to_pylist()
+    lone = list(itertools.compress(names, absent))
     if table.data.column(image).null_count:
         raise CamoSpaceError(f"Some rows of {source} have no photo in the column {image!r}. Remove them.")
     if lone and not options.unannotated_empty:
@@ -96,14 +107,20 @@ def _listing(table: Any, source: str, options: DataOptions, notes: list[str]) ->
             f"{source} has no mask for {list_some(lone)}. If they hold nothing, pass --unannotated-empty."
         )
 
-    features = table_features()
-    pictures = table.select_columns([image, mask]).rename_columns({image: "image", mask: "mask"})
-    pictures = pictures.cast_column("image", features["image"]).cast_column("mask", features["mask"])
-    blank = [None] * len(names)
-    columns = {"name": names, "drawing": blank, "label": blank, "forgiving": [False] * len(names)}
-    rest = datasets.Dataset.from_dict(columns, features=datasets.Features({name: features[name] for name in columns}))
-    table = datasets.concatenate_datasets([pictures, rest], axis=1).select_columns(list(features))
-    kept = [row for row, name in enumerate(names) if not is_noncam(name)]
-    if len(kept) < len(names):
-        table, notes = table.select(kept), [*notes, noncam_note(len(kept), len(names) - len(kept))]
-    return Listing(table, notes, reads=("image_column", "mask_column"))
+    def picture(column: str, row: int) -> Picture:
+        return Picture(f"the {column} of {names[row]}", partial(_cell, table, column, row))
+
+    rows = [
+        Row(name, picture(image, row), None if absent[row] else picture(mask, row))
+        for row, name in enumerate(names)
+        if not is_noncam(name)
+    ]
+    if len(rows) < len(names):
+        notes = [*notes, noncam_note(len(rows), len(names) - len(rows))]
+    return Listing(rows, notes, reads=("image_column", "mask_column"))
+
+
+def _cell(table: Any, column: str, row: int) -> bytes:
+    """Left undecoded, since `datasets` would turn a photo by its EXIF tag and leave its mask unturned."""
+    cell = table.data.column(column)[row].as_py()
+    return cell["bytes"] or read_file(cell["path"] or "")

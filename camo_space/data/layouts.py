@@ -1,28 +1,32 @@
 """Photos paired with mask files by name, in the folder layouts that data sets and people use."""
 
+import os
 import re
 from collections import defaultdict
 from pathlib import Path
 
 from camo_space.data.classes import is_noncam, noncam_note
-from camo_space.data.listings import Listing, Row, choose_parts, split_of, table_of, words_of
-from camo_space.data.options import DataOptions
+from camo_space.data.listings import Listing, Picture, Request, Row, choose_parts, split_of, words_of
 from camo_space.errors import CamoSpaceError
-from camo_space.files import list_some, name_key
+from camo_space.files import list_some, name_key, printable
 
 PHOTO_WORDS = {"image", "images", "img", "imgs", "im", "photo", "photos", "pictures", "rgb", "frames", "originals"}
 # Best first: a set that has both masks/ and labels/ keeps its masks in the former.
 MASK_WORDS = ["mask", "masks", "gt", "gts", "groundtruth", "truth", "segmentation", "segmentations"]
 MASK_WORDS += ["label", "labels", "annotation", "annotations"]
 OTHER_WORDS = {"edge", "edges", "instance", "instances", "depth", "scribble", "fixation", "ranking"}
+# COCO's downloads keep such label maps under annotations/, beside the JSON that holds the outlines.
+_COCO_MAPS = re.compile(r"(panoptic|stuff)_(train|val)\d{4}")
 _MASK_MARK = re.compile(r"[-_. ](mask|gt|seg|segmentation|label)$|(?<![^/])(mask|gt)[-_ ]")
 
 Named = list[tuple[str, Path]]
 """Files with their names: the path within their folder, without the suffix."""
 
 
-def read_mask_folders(root: Path, pictures: list[Path], options: DataOptions, preferred: str) -> Listing | None:
+def read_mask_folders(request: Request) -> Listing | None:
     """None where no photo has anything like a mask."""
+    root, options = request.root, request.options
+    pictures = [path for path in request.pictures if not _COCO_MAPS.match(path.parent.name)]
     groups = _folder_groups(root, pictures) or _side_by_side(root, pictures)
     if not groups:
         return None
@@ -31,7 +35,7 @@ def read_mask_folders(root: Path, pictures: list[Path], options: DataOptions, pr
         return path.parent.relative_to(root).as_posix()
 
     folders = {part(path) for photos, _ in groups.values() for _, path in photos}
-    kept, notes = choose_parts(folders, options.split, preferred, root)
+    kept, notes = choose_parts(folders, options.split, request.preferred, root)
     placed = {path for sides in groups.values() for side in sides for _, path in side}
     strays = {part(path) for path in pictures if path not in placed}
     if strays := {folder for folder in strays if not OTHER_WORDS.intersection(words_of(folder))}:
@@ -49,12 +53,13 @@ def read_mask_folders(root: Path, pictures: list[Path], options: DataOptions, pr
             if is_noncam(name):
                 noncam += 1
                 continue
-            rows.append(Row(prefix + name, path, matched.get(name)))
+            mask = Picture.at(matched[name]) if name in matched else None
+            rows.append(Row(prefix + name, Picture.at(path), mask, prefix.rstrip("/")))
             if name not in matched:
                 lone_photos.append(path)
         used = set(matched.values())
         lone_masks += [p for name, p in masks if p not in used and not is_noncam(name) and split_of(part(p)) in splits]
-    _refuse_unpaired(root, [] if options.unannotated_empty else lone_photos, lone_masks)
+    refuse_unpaired(root, [] if options.unannotated_empty else lone_photos, lone_masks)
     if len(groups) > 1:
         notes.append(
             f"Joined {list_some([group.relative_to(root).as_posix() for group in groups])}. --split picks one."
@@ -63,11 +68,11 @@ def read_mask_folders(root: Path, pictures: list[Path], options: DataOptions, pr
         notes.append(noncam_note(len(rows), noncam))
     if lone_photos:
         notes.append(f"Taken as empty, having no mask: {list_some([path.name for path in lone_photos])}.")
-    return Listing(table_of(rows), notes)
+    return Listing(rows, notes)
 
 
 def names_within(folder: Path, files: list[Path]) -> Named:
-    return [(path.relative_to(folder).with_suffix("").as_posix(), path) for path in files]
+    return [(printable(path.relative_to(folder).with_suffix("").as_posix()), path) for path in files]
 
 
 def match_names(photos: Named, others: Named) -> dict[str, Path]:
@@ -138,9 +143,9 @@ def _side_by_side(root: Path, pictures: list[Path]) -> dict[Path, tuple[Named, N
     return {root: (photos, [(name, path) for name, path in named if path in masks])} if masks and photos else {}
 
 
-def _refuse_unpaired(root: Path, photos: list[Path], masks: list[Path]) -> None:
+def refuse_unpaired(root: Path, photos: list[Path], masks: list[Path]) -> None:
     problems = [
-        f"{problem} {list_some([path.relative_to(root).as_posix() for path in paths])}"
+        f"{problem} {list_some([os.path.relpath(path, root) for path in paths])}"
         for problem, paths in (("no mask for", photos), ("no photo for", masks))
         if paths
     ]

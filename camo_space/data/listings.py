@@ -1,16 +1,18 @@
-"""What the readers of all data layouts share: the table that they fill, and the choice of a split."""
+"""What the readers of all data layouts share: what they get and give, and the choice of a split and of classes."""
 
 import re
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from pathlib import Path, PurePath
-from typing import TYPE_CHECKING, Any
 
+from camo_space.data.masks import Legend
+from camo_space.data.options import DataOptions
+from camo_space.data.shapes import Drawing
 from camo_space.errors import CamoSpaceError
-from camo_space.files import list_some, name_key
-
-if TYPE_CHECKING:
-    import datasets
+from camo_space.files import list_some, name_key, printable
+from camo_space.imaging.photos import SUFFIXES, read_file
 
 LAYOUT_OPTIONS = ("subset", "image_column", "mask_column", "photos")
 SPLIT_WORDS = {
@@ -21,14 +23,60 @@ SPLIT_WORDS = {
 
 
 @dataclass(frozen=True)
-class Row:
-    """A photo with a mask file, a drawing, or neither if it holds nothing."""
+class Request:
+    """A local source, and how it is to be read. No reader reaches a photo that is not among `files`."""
+
+    root: Path
+    files: list[Path]
+    options: DataOptions
+    preferred: str
+    """The split to read where there are several and none is named."""
+
+    def with_suffix(self, *suffixes: str) -> list[Path]:
+        return [file for file in self.files if file.suffix.lower() in suffixes]
+
+    @cached_property
+    def pictures(self) -> list[Path]:
+        return self.with_suffix(*SUFFIXES)
+
+    @cached_property
+    def photos(self) -> list[Path]:
+        """The pictures that an annotation may mean."""
+        folder = self.options.photos
+        return [path for path in self.pictures if not folder or path.is_relative_to(folder)]
+
+    @cached_property
+    def below(self) -> dict[Path, list[Path]]:
+        """Each folder's pictures, at any depth."""
+        folders = defaultdict(list)
+        for path in self.pictures:
+            for folder in path.parents:
+                folders[folder].append(path)
+        return dict(folders)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """An image file, wherever it is kept."""
 
     name: str
-    image: Path | bytes
-    mask: Path | None = None
-    drawing: str | None = None
-    """An `annotations.Drawing` as JSON."""
+    read: Callable[[], bytes]
+
+    @classmethod
+    def at(cls, path: Path) -> "Picture":
+        name = printable("/".join(path.parts[-2:]))
+        return cls(name, partial(read_file, path.absolute(), name))
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    photo: Picture
+    truth: Picture | Drawing | None
+    """None if the photo holds nothing."""
+    group: str = ""
+    """Its set, where a folder holds several."""
+    legend: Legend | None = None
     label: str | None = None
     forgiving: bool = False
     """Whether a mask of any shape is fitted to its photo, as OVCamo's authors do."""
@@ -36,35 +84,11 @@ class Row:
 
 @dataclass(frozen=True)
 class Listing:
-    table: "datasets.Dataset"
-    """With `Row`'s fields as columns."""
+    rows: list[Row]
     notes: list[str]
     vocabulary: tuple[str, ...] | None = None
     reads: tuple[str, ...] = ()
     """Which of `LAYOUT_OPTIONS` apply to this layout."""
-
-
-def table_features() -> "datasets.Features":
-    import datasets
-
-    # Left undecoded, since datasets would turn a photo by its EXIF tag and leave its mask unturned.
-    picture, text = datasets.Image(decode=False), datasets.Value("string")
-    columns = {"name": text, "image": picture, "mask": picture, "drawing": text, "label": text}
-    return datasets.Features({**columns, "forgiving": datasets.Value("bool")})
-
-
-def table_of(rows: list[Row]) -> "datasets.Dataset":
-    import datasets
-
-    def cell(value: Any) -> Any:
-        return str(value.absolute()) if isinstance(value, Path) else value
-
-    features = table_features()
-    columns = {column: [cell(getattr(row, column)) for row in rows] for column in features}
-    try:
-        return datasets.Dataset.from_dict(columns, features=features)
-    except UnicodeEncodeError as error:
-        raise CamoSpaceError(f"The name {error.object!a} is not valid Unicode. Rename the file.") from error
 
 
 def words_of(text: str) -> list[str]:
@@ -78,18 +102,29 @@ def split_of(part: str) -> str | None:
 
 def choose_parts(parts: Iterable[str], split: str | None, preferred: str, source: object) -> tuple[set[str], list[str]]:
     """The subfolders, files or Hub splits to read, and a note. Train and test are never mixed unasked."""
-    parts = set(parts)
+    parts, name = set(parts), PurePath(str(source)).name
     offered = list_some(sorted(parts), 8)
     splits = {found for part in parts if (found := split_of(part))}
     if split == "all" or (split is None and len(splits) < 2):
         return parts, []
     if split is None:
         chosen = preferred if preferred in splits else "validation"
-        note = f"Using the {chosen} split of {source}, which has {', '.join(sorted(splits))}. --split chooses."
+        note = f"Using the {chosen} split of {name or '.'}, which has {', '.join(sorted(splits))}. --split chooses."
         return {part for part in parts if split_of(part) == chosen}, [note]
     named = {part for part in parts if f"/{name_key(split)}/" in f"/{name_key(part)}/"}
     meant = SPLIT_WORDS.get(split.lower(), "")
-    kept = named or {part for part in parts if (split_of(part) or split_of(PurePath(str(source)).name)) == meant}
+    kept = named or {part for part in parts if (split_of(part) or split_of(name)) == meant}
     if not kept:
         raise CamoSpaceError(f"{source} has no split {split!r}; it holds {offered}. Change --split, or leave it out.")
     return kept, []
+
+
+def choose_classes(labels: Iterable[str], wanted: Sequence[str], notes: list[str]) -> set[str]:
+    """The `name_key` of each class that counts as foreground."""
+    present = {name_key(label.strip()): label for label in sorted(labels)}
+    offered = list_some(list(present.values()), 20)
+    if unknown := [name for name in wanted if name_key(name) not in present]:
+        raise CamoSpaceError(f"No outline has the class {list_some(unknown)}. Choose --classes from: {offered}.")
+    if not wanted and len(present) > 1:
+        notes.append(f"Every class counts as foreground: {offered}. --classes chooses.")
+    return {name_key(name) for name in wanted} or set(present)

@@ -17,7 +17,7 @@ class DataOptions:
     mask_column: str | None = field(default=None, metadata={"help": "A Hub dataset's column of masks."})
     classes: str | None = field(
         default=None,
-        metadata={"help": "The foreground, split by commas: COCO or LabelMe class names, or a label map's values."},
+        metadata={"help": "The foreground, split by commas: class names, or a label map's values."},
     )
     unannotated_empty: bool = field(
         default=False, metadata={"help": "Take a photo with no mask or annotation as holding nothing."}

@@ -2,21 +2,29 @@
 
 import os
 import re
+from collections import defaultdict
+from collections.abc import Iterable
 from pathlib import Path
 
-from camo_space.data.annotations import read_annotations
+from camo_space.data.annotations import Entry, list_entries
+from camo_space.data.coco import INSTANCES, coco_entries, other_task, without_extras
+from camo_space.data.documents import read_json
 from camo_space.data.hub_datasets import read_hub_dataset, read_parquet
+from camo_space.data.labelme import labelme_entry
 from camo_space.data.layouts import read_mask_folders
-from camo_space.data.listings import Listing
+from camo_space.data.listings import Listing, Request
 from camo_space.data.options import DataOptions
 from camo_space.data.ovcamo import read_ovcamo
+from camo_space.data.path_index import PathIndex
+from camo_space.data.voc import read_voc
+from camo_space.data.yolo import read_yolo
 from camo_space.errors import CamoSpaceError
-from camo_space.files import walk_files
-from camo_space.imaging.photos import SUFFIXES
+from camo_space.files import list_some, walk_files
 
 Source = str | os.PathLike[str]
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?", re.ASCII)
+_YAML = (".yaml", ".yml")
 
 
 def list_source(source: Source, options: DataOptions, preferred: str, token: str | bool | None) -> Listing:
@@ -31,41 +39,61 @@ def list_source(source: Source, options: DataOptions, preferred: str, token: str
     raise CamoSpaceError(f"There is no folder {source}; expected photos with masks, or a Hub dataset as owner/name.")
 
 
-def _pictures(files: list[Path]) -> list[Path]:
-    return [file for file in files if file.suffix.lower() in SUFFIXES]
-
-
 def _list_file(path: Path, options: DataOptions, preferred: str) -> Listing:
-    if path.suffix.lower() == ".parquet":
-        return read_parquet(path.parent, [path], options, preferred)
-    if path.suffix.lower() == ".json":
+    suffix, listing = path.suffix.lower(), None
+    if suffix == ".parquet":
+        listing = read_parquet(Request(path.parent, [path], options, preferred))
+    elif suffix in (".json", *_YAML):
         # COCO and CVAT keep annotations/ beside the photos' folders.
         home = path.absolute().parent
-        photos = options.photos or (home.parent if home.name.lower() in ("annotations", "labels") else home)
-        if listing := read_annotations(path.parent, [path], _pictures(list(walk_files(photos))), options, preferred):
-            return listing
+        photos = options.photos or (home.parent if home.name.lower() in ("annotations", "labels") else path.parent)
+        others = [file for file in walk_files(photos) if file.suffix.lower() not in (".json", *_YAML)]
+        request = Request(path.parent, [path, *others], options, preferred)
+        listing = read_yolo(request) if suffix in _YAML else _read_json_outlines(request)
+    if listing:
+        return listing
     raise CamoSpaceError(
-        f"{path} is one file, and neither COCO nor LabelMe JSON. Give the folder that holds the photos and masks;"
-        " unpack an archive first."
+        f"{path} is one file, and neither COCO nor LabelMe JSON, nor the YAML of YOLO labels that lie beside it. Give"
+        " the folder that holds the photos and masks; unpack an archive first."
     )
 
 
 def _list_folder(root: Path, options: DataOptions, preferred: str) -> Listing:
-    files = list(walk_files(root))
-    pictures = _pictures(list(walk_files(options.photos)) if options.photos else files)
-    documents, tables = ([file for file in files if file.suffix.lower() == suffix] for suffix in (".json", ".parquet"))
-    # Class names and --photos mean annotations, even where masks were exported too.
-    annotated = options.photos or (documents and not all(name.isdecimal() for name in options.class_list))
-    listing = (
-        read_ovcamo(root, documents, pictures, options, preferred)
-        or (None if annotated else read_mask_folders(root, pictures, options, preferred))
-        or (None if tables else read_annotations(root, documents, pictures, options, preferred))
-    )
-    if listing:
-        return listing
-    if tables:
-        return read_parquet(root, tables, options, preferred)
+    files = dict.fromkeys(file for folder in (root, options.photos) if folder for file in walk_files(folder))
+    request = Request(root, list(files), options, preferred)
+    readers = [read_mask_folders, read_parquet, _read_json_outlines, read_yolo]
+    # Class names and --photos mean outlines, even where masks were exported too.
+    if options.photos or not all(name.isdecimal() for name in options.class_list):
+        readers = readers[1:] if options.photos else [*readers[1:], read_mask_folders]
+    for read in (read_ovcamo, read_voc, *readers):
+        if listing := read(request):
+            return listing
     raise CamoSpaceError(
-        f"{root} holds {len(pictures)} pictures but no {'annotations' if annotated else 'pairs'}. Expected images/"
-        " beside masks/ (or Imgs/ and GT/), a.jpg beside a_mask.png, COCO JSON or LabelMe JSON."
+        f"{root} holds {len(request.pictures)} pictures but no pairs. Expected images/ beside masks/ (or Imgs/ and"
+        " GT/), a.jpg beside a_mask.png, COCO or LabelMe JSON, YOLO segmentation or Pascal VOC."
     )
+
+
+def _read_json_outlines(request: Request) -> Listing | None:
+    """None where no file is COCO or LabelMe JSON. A split chooses among COCO files, or folders of LabelMe files."""
+    documents = [path for path in request.with_suffix(".json") if path.is_relative_to(request.root)]
+    photos = PathIndex(request.photos if documents else [])
+    parts: dict[str, Iterable[Entry]] = {}
+    labelme = defaultdict(list)
+    others = []
+    for path in without_extras(documents, request.photos):
+        within = path.relative_to(request.root)
+        # COCO's training annotations take gigabytes to read, so they wait until that split is chosen.
+        document = None if path.name.startswith(INSTANCES) else read_json(path) or {}
+        match document:
+            case {"shapes": _}:
+                labelme[within.parent.as_posix()].append(labelme_entry(path, photos, document))
+            case {"images": _} if task := other_task(document):
+                others.append(f"{path.name} ({task})")
+            case {"images": _} | None:
+                parts[within.with_suffix("").as_posix()] = coco_entries(path, photos, document)
+    if parts or labelme:
+        return list_entries(parts | labelme, request)
+    if others and not request.with_suffix(".txt"):
+        raise CamoSpaceError(f"There are no outlines in {list_some(others)}. Give COCO's instances_*.json.")
+    return None

@@ -1,6 +1,7 @@
 """An evaluation's figures, with the protocol that gave them."""
 
 import importlib.metadata
+import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -8,6 +9,7 @@ from camo_space import __version__
 from camo_space.artifacts.manifests import Score
 
 SOFT, BINARY, NAMES = "soft map", "binary mask", "names"
+PLACES = 4
 
 PROTOCOL = {
     "size": "Every map is scored at the upright photo's own size; one of another size is resized bilinearly first.",
@@ -45,6 +47,10 @@ class Report:
     settings: dict[str, Any]
     notes: list[str]
     per_photo: list[dict[str, Any]] = field(repr=False)
+    sets: dict[str, "Report"] = field(default_factory=dict, repr=False)
+    """Each set's own report, where there are several. A pair that two sets hold is in both, and pooled once."""
+    digest: str = ""
+    """Of the photos and true masks, in any order: equal in two reports that scored the same pairs."""
 
     def __getitem__(self, output: str) -> dict[str, float]:
         """The metrics of "soft map", "binary mask" or "names", or of "soft map, named" or "binary mask, named"."""
@@ -52,25 +58,38 @@ class Report:
 
     def scores(self, data: str) -> list[Score]:
         """The rows as an artifact's card holds them."""
-        return [
-            Score(
-                data=data,
-                photos=row.photos,
-                output=row.output,
-                metrics={k: round(v, 4) for k, v in row.metrics.items()},
-            )
-            for row in self.rows
-        ]
+        return [Score(data=data, photos=r.photos, output=r.output, metrics=_rounded(r.metrics)) for r in self.rows]
 
     def to_dict(self) -> dict[str, Any]:
         named = any(row.output == NAMES for row in self.rows)
         versions = {"camo-space": __version__, "pysodmetrics": importlib.metadata.version("pysodmetrics")}
         return {
-            "photos": self.photos,
-            "found": self.found,
-            "scores": {row.output: {"photos": row.photos, **row.metrics} for row in self.rows},
+            **self._totals(),
+            "sets": {name: report._totals() for name, report in self.sets.items()},
             "settings": self.settings,
             "protocol": {**PROTOCOL, **(NAMING_PROTOCOL if named else {}), "versions": versions},
             "notes": self.notes,
-            "per_photo": self.per_photo,
+            "per_photo": list(map(_rounded, self.per_photo)),
         }
+
+    def to_json(self) -> str:
+        """With a line for each photo, so that two reports can be compared as text."""
+        document = self.to_dict()
+        photos = ",\n".join(f"    {json.dumps(photo)}" for photo in document.pop("per_photo"))
+        head = json.dumps(document, indent=2, default=str).removesuffix("\n}")
+        return f'{head},\n  "per_photo": [\n{photos}\n  ]\n}}\n'
+
+    def _totals(self) -> dict[str, Any]:
+        scores = {row.output: {"photos": row.photos, **row.metrics} for row in self.rows}
+        return {"photos": self.photos, "found": self.found, "digest": self.digest, "scores": scores}
+
+
+def is_report(content: bytes) -> bool:
+    document = json.loads(content)
+    return isinstance(document, dict) and {"scores", "protocol", "per_photo"} <= document.keys()
+
+
+def _rounded(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _rounded(part) for name, part in value.items()}
+    return round(value, PLACES) if isinstance(value, float) else value

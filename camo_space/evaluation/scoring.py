@@ -1,7 +1,9 @@
 """Scores a pipeline, or another method's saved maps, on a set of pairs."""
 
-import re
+import hashlib
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from typing import TYPE_CHECKING, Any
@@ -10,14 +12,12 @@ import numpy as np
 
 from camo_space.concurrency import batches, map_ahead
 from camo_space.data.classes import class_key
-from camo_space.data.layouts import match_names, names_within
 from camo_space.data.pairs import Pair, PairSet
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation.metrics import METRICS, WRONG_CLASS, score_map
+from camo_space.evaluation.predictions import MIDDLE_GREY, Predictions
 from camo_space.evaluation.reports import BINARY, NAMES, SOFT, Report, ScoreRow
-from camo_space.files import list_some, walk_files
-from camo_space.imaging.outlines import resize_map
-from camo_space.imaging.photos import SUFFIXES, load_photo
+from camo_space.files import list_some
 from camo_space.imaging.scenes import FeatureStore, Scene
 from camo_space.progress import Progress
 
@@ -25,9 +25,6 @@ if TYPE_CHECKING:
     from camo_space.pipelines import Pipeline
 
 Record = dict[str, Any]
-
-# OVCamo's scorer reads the predicted class from the file's name: [moth]123.png.
-_PREDICTED_CLASS = re.compile(r"(?<![^/])\[([^/\]]+)\]")
 
 
 def evaluate(
@@ -39,6 +36,7 @@ def evaluate(
     **options: Any,
 ) -> Report:
     """Run the pipeline `find` on every pair. Reading and scoring overlap with the model."""
+    _refuse_empty(pairs)
     naming = find.task == "ovcos"
     if naming and options.get("labels") is None:
         options["labels"] = pairs.vocabulary
@@ -63,43 +61,27 @@ def evaluate(
 
     settings = {"task": find.task, "preset": find.preset, "precision": find.runtime.precision}
     settings |= {"fingerprint": find.fingerprint, **resolved.given()}
-    return _report(map_ahead(score, run(), 1), len(pairs), settings, notes, progress)
+    return _report(map_ahead(score, run(), 1), pairs, settings, notes, progress)
 
 
 def evaluate_predictions(folder: str | Path, pairs: PairSet, *, progress: Progress | None = None) -> Report:
-    """Score grey maps named as the photos are. The binary mask is the map cut at its middle grey."""
-    folder = Path(folder)
-    files = names_within(folder, [path for path in walk_files(folder) if path.suffix.lower() in SUFFIXES])
-    if len(set(pairs.names)) < len(pairs):
-        raise CamoSpaceError("Some photos share a name, so predictions cannot be told apart. Score one set at a time.")
-    unclassed = [(_PREDICTED_CLASS.sub("", name), path) for name, path in files]
-    photos = [(name, Path(name)) for name in pairs.names]
-    matched = match_names(photos, files)
-    # A photo's own name may start with brackets, so they mean a class only where nothing matches with them.
-    classed = match_names([photo for photo in photos if photo[0] not in matched], unclassed)
-    matched |= classed
-    if missing := [name for name in pairs.names if name not in matched]:
-        raise CamoSpaceError(
-            f"{folder} has no prediction for {len(missing)} of {len(pairs)} photos: {list_some(missing)}."
-            " Expected a grey picture named as each photo is; leaving photos out would flatter the score."
-        )
-    resized = []
+    """Score masks or soft maps named as the photos are. A soft map's binary mask is the map cut at its middle grey."""
+    _refuse_empty(pairs)
+    predictions = Predictions(Path(folder).expanduser(), pairs)
 
     def score(pair: Pair) -> Record:
-        path = matched[pair.name]
-        levels = np.asarray(load_photo(path, name=str(path)).full().convert("L"))
-        if levels.max() == 1:
-            levels = levels * np.uint8(255)
-        if levels.shape != pair.mask.shape:
-            resized.append(path.name)
-            levels = resize_map(levels, pair.mask.shape[::-1]).round().astype(np.uint8)
-        ranking = _PREDICTED_CLASS.findall(path.name) if classed else None
-        return _score_pair(pair, levels, levels > 127, ranking, ranks=(1,))
+        levels = predictions.levels(pair)
+        return _score_pair(pair, levels, levels > MIDDLE_GREY, predictions.ranking(pair), ranks=(1,))
 
-    report = _report(map_ahead(score, pairs, 2), len(pairs), {"predictions": str(folder)}, list(pairs.notes), progress)
-    if resized:
-        report.notes.append(f"Predictions resized to their photos: {list_some(sorted(resized))}.")
+    report = _report(map_ahead(score, pairs, 2), pairs, {"predictions": str(folder)}, list(pairs.notes), progress)
+    if predictions.resized:
+        report.notes.append(f"Predictions resized to their photos: {list_some(sorted(predictions.resized))}.")
     return report
+
+
+def _refuse_empty(pairs: PairSet) -> None:
+    if not pairs:
+        raise CamoSpaceError("There are no pairs to score.")
 
 
 def _score_pair(
@@ -120,16 +102,31 @@ def _score_pair(
 
 
 def _report(
-    scored: Iterable[Record], total: int, settings: dict[str, Any], notes: list[str], progress: Progress | None
+    scored: Iterable[Record], pairs: PairSet, settings: dict[str, Any], notes: list[str], progress: Progress | None
 ) -> Report:
-    if not total:
-        raise CamoSpaceError("There are no pairs to score.")
-    records = []
-    for record in scored:
-        records.append(record)
+    pooled: list[tuple[Pair, Record]] = []
+    sets = defaultdict(list)
+    for pair, record in zip(pairs, scored, strict=True):
+        pooled.append((pair, record))
+        for name in pair.sets:
+            sets[name].append((pair, record))
         if progress:
-            progress("Scoring", len(records), total)
+            progress("Scoring", len(pooled), len(pairs))
 
+    def summary(members: list[tuple[Pair, Record]]) -> Report:
+        records = [record for _, record in members]
+        digest = hashlib.sha256("".join(sorted(pair.digest for pair, _ in members)).encode()).hexdigest()[:16]
+        found = sum(record["found"] for record in records)
+        return Report(_means(records), len(records), found, settings, notes, records, digest=digest)
+
+    if len(sets) == 1:
+        return summary(pooled)
+    for pair, record in pooled:
+        record["sets"] = list(pair.sets)
+    return replace(summary(pooled), sets={name: summary(members) for name, members in sets.items()})
+
+
+def _means(records: list[Record]) -> list[ScoreRow]:
     def mean_row(title: str, output: str, over: list[Record], metrics: Iterable[str]) -> ScoreRow:
         return ScoreRow(title, len(over), {name: fmean(record[output][name] for record in over) for name in metrics})
 
@@ -137,4 +134,4 @@ def _report(
     if named := [record for record in records if NAMES in record]:
         rows.append(mean_row(NAMES, NAMES, named, named[0][NAMES]))
         rows += [mean_row(f"{output}, named", output, named, WRONG_CLASS) for output in (SOFT, BINARY)]
-    return Report(rows, total, sum(record["found"] for record in records), settings, notes, records)
+    return rows

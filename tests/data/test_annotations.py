@@ -1,6 +1,7 @@
 import base64
 import io
 import json
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -68,7 +69,7 @@ def test_coco_segmentations(folder, shape):
 
 @given(arrays(bool, st.tuples(st.integers(1, 12), st.integers(1, 12))), st.sampled_from([compressed, uncompressed]))
 def test_run_lengths_come_back_as_they_went(mask, encode):
-    drawing = Drawing(source="x", size=None, shapes=[Shape(kind="rle", rle=Rle(**encode(mask)))])
+    drawing = Drawing(Path("x"), [Shape("rle", "moth", rle=Rle(mask.shape, encode(mask)["counts"]))])
     assert np.array_equal(drawing.paint(mask.shape[::-1], "a.jpg"), mask)
 
 

@@ -12,19 +12,7 @@ from camo_space import CamoSpaceError
 from camo_space.data.classes import cod10k_class
 from camo_space.evaluation import load_pairs
 from camo_space.labels import OVCAMO_SEEN, OVCAMO_UNSEEN
-from tests.samples import MASK, PHOTO, mask_image, put, put_ovcamo, put_pairs
-
-
-def rotated(orientation):
-    exif = Image.Exif()
-    exif[274] = orientation
-    return exif
-
-
-def palette_mask(indices, colours):
-    image = Image.fromarray(indices.astype(np.uint8))
-    image.putpalette(colours)
-    return image
+from tests.samples import MASK, PHOTO, mask_image, palette_mask, photo_of, put, put_ovcamo, put_pairs, rotated
 
 
 def label_map(first, second):
@@ -97,7 +85,7 @@ def test_train_and_test_are_not_mixed_unasked(tmp_path, photos, masks):
 
 def test_sets_side_by_side_are_joined_and_can_be_picked(tmp_path):
     for name in ("CAMO", "NC4K"):
-        put_pairs(tmp_path / name, "1")
+        put(put_pairs(tmp_path / name, "1") / "images/1.jpg", photo_of(name))
     assert load_pairs(tmp_path).names == ["CAMO/1", "NC4K/1"]
     assert load_pairs(tmp_path, split="nc4k").names == ["1"]
 

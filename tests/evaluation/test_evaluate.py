@@ -24,7 +24,7 @@ def test_another_methods_predictions(tmp_path):
     data = put_pairs(tmp_path / "data", "a", "[b]", "c")
     put(tmp_path / "maps/a.png", MASK[::2, ::2].repeat(4, 0).repeat(4, 1))
     put(tmp_path / "maps/[b].jpg.png", MASK.astype(np.uint8))
-    put(tmp_path / "maps/c.png", MASK * np.uint8(60))
+    put(tmp_path / "maps/c.png", MASK * np.uint8(60) + np.eye(40, 60, dtype=np.uint8))
     put(tmp_path / "maps/unrelated.png", MASK)
     report, outcome = scores_of(tmp_path, data, "--predictions", tmp_path / "maps")
     assert (report["photos"], report["found"]) == (3, 2)
@@ -60,7 +60,7 @@ def test_predictions_named_as_ovcamos_scorer_reads_them(tmp_path):
         (["--predictions", ".", "--preset", "fast"], "--preset does not apply with --predictions"),
         (["--task", "rag-seg", "--threshold", "7"], "threshold is 7"),
         (["--task", "rag-seg", "--labels", "frog"], "labels does not apply"),
-        (["--task", "rag-seg", "--json", "."], "--json is ."),
+        (["--task", "rag-seg", "--json", "."], ". exists and is not a report"),
         (["--task", "rag-seg", "--only", "unseen"], "None of the 12 pairs"),
     ],
 )
