@@ -2,8 +2,9 @@
 
 import json
 import shutil
+import subprocess
+import sys
 
-import faiss
 import numpy as np
 import pytest
 from PIL import Image
@@ -15,6 +16,11 @@ from camo_space.ragseg.database import Database
 from tests.tiny_artifacts import contents
 
 DESCRIPTION = "Generated scenes"
+# For a process of its own: other tests bring torch into this one.
+SEARCH = """
+import faiss, numpy
+numpy.save("rows.npy", faiss.read_index("alone.faiss").search(numpy.load("patches.npy"), 1)[1])
+"""
 
 
 def db(*arguments):
@@ -178,7 +184,9 @@ def test_stock_faiss_finds_the_same_neighbours(built, photo_path, tmp_path):
     find = pipeline(database=built)
     scene = find.encode(photo_path)
     patches = np.asarray(find.patch_features(scene), np.float32)
-    _, rows = faiss.read_index(str(tmp_path / "alone.faiss")).search(patches.reshape(-1, patches.shape[-1]), 1)
+    np.save(tmp_path / "patches.npy", patches.reshape(-1, patches.shape[-1]))
+    subprocess.run([sys.executable, "-c", SEARCH], cwd=tmp_path, check=True)
+    rows = np.load(tmp_path / "rows.npy")
     mean_masks = np.array(json.loads((tmp_path / "export" / "index.json").read_bytes())["mean_masks"])
     ours = find(scene, scoring="nearest", top_k=1, prototypes=size).stages.coarse_map
     assert np.isclose(mean_masks[rows[:, 0]], ours.ravel(), atol=1e-4).mean() > 0.995

@@ -8,7 +8,6 @@ from scipy.spatial.distance import cdist
 
 from camo_space import CamoSpaceError
 from camo_space.artifacts.storage import save_artifact
-from camo_space.authoring.selfcheck import Holdout
 from camo_space.imaging.outlines import resize_map
 from camo_space.pipelines.ragseg import OURS, PAPER
 from camo_space.ragseg import building, prompts, retrieval
@@ -82,12 +81,16 @@ def test_the_papers_prompt():
     assert prompt.box is None and np.array_equal(prompt.mask_logits, retrieval_map > 0)
 
 
-def test_near_duplicates_are_held_out_together():
-    shots = np.eye(10)
-    holdout = Holdout(30)
-    held = [holdout.takes(index, (shots[index % 10] + 0.01 * (index // 10))[None]) for index in range(30)]
-    assert held[:10] == held[10:20] == held[20:]
-    assert sum(held) == 6 and holdout.unseen() == [4, 9]
+@pytest.mark.parametrize(("sharpness", "linear_weight"), [(3.0, 0.1), (5.0, 0.4)])
+def test_a_fitted_map_is_the_formula_of_its_manifest(sharpness, linear_weight):
+    cod = Database.load("cod")
+    manifest = cod.manifest.model_copy(update={"kernel_sharpness": sharpness, "linear_weight": linear_weight})
+    patches = cod.fine.directions[: 40 * 40].astype(np.float64)
+    closeness = np.exp(-sharpness * cdist(patches, cod.prototypes(128)[0], "cosine"))
+    expected = np.column_stack([closeness, linear_weight * patches, np.ones(len(patches))]) @ cod.tensors["values/128"]
+    found = retrieval.retrieve(7 * patches, Database(manifest, cod.tensors), dataclasses.replace(OURS, prototypes=128))
+    assert found.dtype == np.float32
+    np.testing.assert_allclose(found, expected.reshape(40, 40), atol=1e-4)
 
 
 @pytest.mark.parametrize(
@@ -99,11 +102,12 @@ def test_near_duplicates_are_held_out_together():
         ("groups/128", lambda tensor: tensor * 0),
         ("groups/128", lambda tensor: tensor + 1),
         ("values/128", lambda tensor: tensor[1:]),
+        ("pairs", lambda tensor: np.zeros((2, 2), np.uint64)),
     ],
 )
 def test_a_damaged_database_is_refused_by_name(tmp_path, name, damage):
     whole = Database.load("cod")
-    save_artifact(tmp_path / "bad", whole.manifest, whole.tensors | {name: damage(whole.tensors[name])})
+    save_artifact(tmp_path / "bad", whole.manifest, whole.tensors | {name: damage(whole.tensors.get(name))})
     with pytest.raises(CamoSpaceError, match=f"bad cannot be used: {name}"):
         Database.load(tmp_path / "bad")
 
