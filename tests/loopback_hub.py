@@ -54,6 +54,7 @@ class Repo:
     commits: dict = field(default_factory=dict)
     """Each commit's files, oldest first."""
     refs: dict = field(default_factory=dict)
+    titles: dict = field(default_factory=dict)
 
     @property
     def head(self):
@@ -63,12 +64,12 @@ class Repo:
     def files(self):
         return self.commits[self.head]
 
-    def commit(self, changes):
+    def commit(self, changes, title="Update on the website"):
         """Add a commit; a file whose content is None is deleted."""
         files = {**(self.files if self.commits else {}), **changes}
         sha = hashlib.sha1(f"{self.type} {self.id} {len(self.commits)}".encode()).hexdigest()
         self.commits[sha] = {path: content for path, content in files.items() if content is not None}
-        self.refs["main"] = sha
+        self.refs["main"], self.titles[sha] = sha, title
         return sha
 
     def resolve(self, revision):
@@ -86,6 +87,12 @@ def oid(path, content):
     if is_lfs(path, content):
         return hashlib.sha256(content).hexdigest()
     return hashlib.sha1(b"blob %d\0" % len(content) + content).hexdigest()
+
+
+def blob_facts(path, content):
+    facts = {"size": len(content), "blobId": hashlib.sha1(content).hexdigest()}
+    large = {"sha256": oid(path, content), "size": len(content), "pointerSize": 130}
+    return facts | ({"lfs": large} if is_lfs(path, content) else {})
 
 
 def card_metadata(text):
@@ -200,6 +207,7 @@ class Handler(BaseHTTPRequestHandler):
             "PUT /large-files/(.+)": self.store,
             f"GET {api}(?:/revision/(.+))?": self.info,
             f"GET {api}/tree/([^/]+)(?:/(.*))?": self.tree,
+            f"GET {api}/commits/(.+)": self.history,
             f"POST {api}/paths-info/(.+)": self.paths_info,
             f"POST {api}/preupload/main": self.preupload,
             f"POST {api}/commit/main": self.commit,
@@ -276,7 +284,7 @@ class Handler(BaseHTTPRequestHandler):
         metadata = card_metadata(repo.commits[sha].get("README.md", b"").decode(errors="replace"))
         tags = metadata.get("tags", []) + ([f"license:{metadata['license']}"] if "license" in metadata else [])
         siblings = [
-            {"rfilename": path, **({"size": len(content)} if "blobs" in self.query else {})}
+            {"rfilename": path, **(blob_facts(path, content) if "blobs" in self.query else {})}
             for path, content in repo.commits[sha].items()
         ]
         return {"id": repo.id, "sha": sha, "private": repo.private, "tags": tags, "siblings": siblings}
@@ -284,6 +292,14 @@ class Handler(BaseHTTPRequestHandler):
     def info(self, type, repo_id, revision):
         repo = self.find(type, repo_id)
         return self.summary(repo, repo.resolve(revision))
+
+    def history(self, type, repo_id, revision):
+        repo = self.find(type, repo_id)
+        commits = list(repo.commits)
+        return [
+            {"id": sha, "title": repo.titles[sha], "message": "", "authors": [], "date": "2026-01-01T00:00:00.000Z"}
+            for sha in commits[commits.index(repo.resolve(revision)) :: -1]
+        ]
 
     def listing(self):
         visible = [repo for repo in self.hub.repos.values() if not repo.private or self.owns(repo.id)]
@@ -369,13 +385,15 @@ class Handler(BaseHTTPRequestHandler):
             key, value = line["key"], line["value"]
             if key == "header" and value.get("parentCommit", repo.head) != repo.head:
                 raise Refusal(412, "A commit has happened since")
+            if key == "header":
+                title = value["summary"]
             if key == "file":
                 changes[value["path"]] = base64.b64decode(value["content"])
             if key == "lfsFile":
                 changes[value["path"]] = self.hub.large_files[value["oid"]]
             if key == "deletedFile":
                 changes[value["path"]] = None
-        sha = repo.commit(changes)
+        sha = repo.commit(changes, title)
         prefix = "" if type == "model" else f"{type}s/"
         return {"commitUrl": f"{self.hub.url}/{prefix}{repo_id}/commit/{sha}", "commitOid": sha}
 

@@ -1,6 +1,9 @@
 """The whole way round, outside the checkout: a wheel publishes a Space, which is then installed and run."""
 
+import ast
 import contextlib
+import email
+import importlib.metadata
 import json
 import os
 import shutil
@@ -8,14 +11,19 @@ import socket
 import subprocess
 import sys
 import time
+import tomllib
 import urllib.request
 import zipfile
 from pathlib import Path
 
 import numpy as np
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
+from camo_space.artifacts.manifests import Manifest
 from camo_space.hub.bundled import bundled_sources
+from camo_space.hub.sources import load_artifact
 
 ROOT = Path(__file__).parents[1]
 
@@ -75,11 +83,56 @@ def backbones():
         fetch(backbone)
 
 
-def test_the_bundled_artifacts_are_under_60_mb(wheel):
+def test_the_bundled_artifacts_are_under_80_mb_in_all_and_40_mb_each(wheel):
     with zipfile.ZipFile(wheel) as archive:
         sizes = {file.filename: file.file_size for file in archive.infolist() if "/bundled/" in file.filename}
     assert {f"camo_space/bundled/{name}/tensors.safetensors" for name in bundled_sources()} <= set(sizes)
-    assert 0 < sum(sizes.values()) < 60e6
+    assert sum(sizes.values()) < 80e6
+    assert max(sizes.values()) < 40e6
+
+
+def test_the_wheels_metadata_names_the_terms_of_its_weights(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        files = {
+            name.partition(".dist-info/")[2]: archive.read(name) for name in archive.namelist() if "-info/" in name
+        }
+    metadata = email.message_from_bytes(files["METADATA"])
+    terms = {load_artifact(name, Manifest).manifest.license for name in bundled_sources()}
+    assert set(metadata["License-Expression"].split(" AND ")) == {"Apache-2.0", *(f"LicenseRef-{id}" for id in terms)}
+    texts = b"".join(files[f"licenses/{name}"] for name in metadata.get_all("License-File"))
+    assert all(words in texts for words in (b"Apache License", b"non-commercial research and teaching"))
+
+
+# Declared, though no line of ours imports them.
+NOT_IMPORTED = {
+    "tokenizers": "open_clip needs it",
+    "onnxscript": "torch's ONNX exporter needs it",
+    "torchvision": "it must come from torch's own index",
+}
+# Imported, though not declared.
+NOT_DECLARED = {"spaces": "every Space has its own version"}
+
+
+def imported_by(*files):
+    nodes = [node for file in files for node in ast.walk(ast.parse(file.read_bytes()))]
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
+    modules = {name.partition(".")[0] for name in names} - {*sys.stdlib_module_names, "camo_space", "training"}
+    homes = importlib.metadata.packages_distributions()
+    return {canonicalize_name(homes.get(module, [module])[0]) for module in modules}
+
+
+def test_what_is_imported_is_declared_and_what_is_declared_is_imported():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    declared, for_developers = (
+        {canonicalize_name(Requirement(line).name) for line in lines}
+        for lines in (project["dependencies"], project["optional-dependencies"]["dev"])
+    )
+    imported = imported_by(ROOT / "app.py", *ROOT.glob("camo_space/**/*.py"))
+    by_scripts = imported_by(*ROOT.glob("training/**/*.py"))
+    assert imported - declared <= set(NOT_DECLARED)
+    assert not by_scripts - declared - for_developers
+    assert declared - imported - by_scripts <= set(NOT_IMPORTED)
 
 
 @pytest.mark.skipif(not shutil.which("git"), reason="installs from a git URL")
@@ -95,6 +148,7 @@ def test_a_wheel_publishes_a_space_that_installs_and_gives_the_same_masks(backbo
     with zipfile.ZipFile(wheel) as archive:
         code = {name for name in archive.namelist() if name.startswith("camo_space/")}
     assert {name for name in code if name.split("/")[1] not in ("bundled", "project")} <= set(files)
+    assert {"docs/hub.md", "LICENSE-WEIGHTS"} <= set(files)
     assert set(json.loads(files["camo_space/bundled/pins.json"])) == set(bundled_sources())
     assert [path for path, content in files.items() if b"\0" in content] == ["examples/fox.jpg"]
     for path, content in files.items():

@@ -4,9 +4,9 @@ import re
 from collections.abc import Mapping, Sequence
 
 from camo_space.artifacts.catalog import Backbone
-from camo_space.artifacts.licenses import is_research_only, license_metadata
+from camo_space.artifacts.licenses import RESEARCH_LICENSE, license_metadata, licenses_in
 from camo_space.artifacts.manifests import DatabaseManifest, Manifest, PromptsManifest, SegmenterManifest
-from camo_space.artifacts.project_files import PROJECT
+from camo_space.artifacts.project_files import PROJECT, WEIGHTS_TERMS
 
 LIBRARY = "camo-space"
 
@@ -56,9 +56,29 @@ def render_card(manifest: Manifest, repo_id: str | None = None, tags: Sequence[s
         scores=_scores(manifest),
         repo_id=repo_id,
         source=Markup(repo_id or "path/to/this/folder"),
-        research_only=is_research_only(manifest.license),
+        licenses=licenses_in(manifest.license),
+        research_only=RESEARCH_LICENSE in licenses_in(manifest.license),
     )
     return f"{front_matter(metadata)}\n{body}"
+
+
+def render_terms(manifest: Manifest) -> str:
+    """The LICENSE file."""
+    parts = [
+        "This artifact comes under every licence below at once, and so does whatever is grown, merged or trained from "
+        "it.\nWhere they contradict each other, ask its authors before you pass it on."
+    ]
+    for license in map(one_line, licenses_in(manifest.license)):
+        if license == RESEARCH_LICENSE:
+            parts.append((PROJECT / WEIGHTS_TERMS).read_text("utf-8").strip())
+        elif commons := re.fullmatch(r"cc-(by(?:-nc)?(?:-sa|-nd)?)-(\d\.\d)", license):
+            parts.append(f"{license}\n\nhttps://creativecommons.org/licenses/{commons[1]}/{commons[2]}/legalcode")
+        else:
+            parts.append(
+                f"{license}\n\nAs stated by its author. See https://huggingface.co/docs/hub/repositories-licenses"
+            )
+    parts += [f"Made from: {one_line(entry)}" for entry in manifest.data]
+    return "\n\n----\n\n".join(parts) + "\n"
 
 
 def describe(manifest: Manifest) -> str:

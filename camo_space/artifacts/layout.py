@@ -8,8 +8,9 @@ from camo_space.errors import CamoSpaceError
 MANIFEST_FILE = "config.json"
 TENSORS_FILE = "tensors.safetensors"
 CARD_FILE = "README.md"
+TERMS_FILE = "LICENSE"
 
-# Ten times the largest artifact that our own recipes make.
+# All that is ever read. Ten times the largest artifact that our own recipes make.
 MAX_BYTES = {MANIFEST_FILE: 2_000_000, TENSORS_FILE: 300_000_000, CARD_FILE: 1_000_000}
 
 

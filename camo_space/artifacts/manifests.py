@@ -51,6 +51,7 @@ class Manifest(Record):
     data: list[Text] = Field(default=[], max_length=100)
     """Public descriptions of the training data. Never paths or file names."""
     license: Text | None = None
+    """All its terms, inherited ones too: see licenses.py."""
     scores: list[Score] = Field(default=[], max_length=50)
 
 

@@ -11,8 +11,8 @@ import numpy as np
 import safetensors.numpy
 from pydantic import ValidationError
 
-from camo_space.artifacts.cards import render_card
-from camo_space.artifacts.layout import CARD_FILE, MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, check_sizes
+from camo_space.artifacts.cards import render_card, render_terms
+from camo_space.artifacts.layout import CARD_FILE, MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, TERMS_FILE, check_sizes
 from camo_space.artifacts.manifests import (
     DESCRIPTIONS,
     FORMAT_VERSION,
@@ -130,7 +130,7 @@ def _text_files(manifest: Manifest, digest: str) -> dict[str, bytes]:
     return {
         MANIFEST_FILE: f"{json.dumps(stored, indent=2, ensure_ascii=False)}\n".encode(),
         CARD_FILE: render_card(manifest).encode(),
-    }
+    } | ({TERMS_FILE: render_terms(manifest).encode()} if manifest.license else {})
 
 
 def _settings_checksum(fields: Fields) -> str:

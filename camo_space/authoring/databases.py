@@ -8,6 +8,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from camo_space.artifacts.catalog import DINO_PATCH, DINO_SMALL, DINO_WIDTHS
+from camo_space.artifacts.licenses import join_terms
 from camo_space.artifacts.manifests import MAX_DOMAINS, Calibration, DatabaseManifest, FeatureSpace
 from camo_space.authoring.lineage import ancestors_of, recognises, short_digest, without_repeats
 from camo_space.authoring.selfcheck import DEFAULT_CALIBRATION, SAMPLE_SIDE, Holdout, check_database
@@ -193,13 +194,12 @@ def _joined(
         midpoint=float(np.mean([manifest.calibration.midpoint for manifest in manifests])),
         slope=float(np.mean([manifest.calibration.slope for manifest in manifests])),
     )
-    licences = dict.fromkeys(manifest.license for manifest in manifests if manifest.license)
     changes = {
         "pairs": sum(manifest.pairs for manifest in manifests) + len(added_digests),
         "ancestors": ancestors_of(parents),
         "scores": [],
         "data": list(dict.fromkeys(line for manifest in manifests for line in manifest.data))[:100],
-        "license": " and ".join(licence for licence in licences if licence)[:500] or None,
+        "license": join_terms(*(manifest.license for manifest in manifests)),
         "threshold": round(float(np.mean([manifest.threshold for manifest in manifests])), 2),
         "calibration": calibration,
     }

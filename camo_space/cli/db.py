@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 
 from camo_space.artifacts.licenses import choose_license
-from camo_space.cli.sharing import LICENSE_HELP, Private, list_community, push
+from camo_space.cli.sharing import LICENSE_HELP, Private, Replace, list_community, push
 from camo_space.console import DATA_OPTIONS, Data, Device, Values, read_pairs, with_options
 from camo_space.errors import CamoSpaceError
 from camo_space.files import check_new_folder, write_new_file, write_new_folder
@@ -43,6 +43,7 @@ def build(
         str | None, typer.Option(metavar="OWNER/REPO", help="Then push it. Needs --license.")
     ] = None,
     private: Private = False,
+    replace: Replace = False,
     device: Device = None,
     data_options: Values,
 ) -> None:
@@ -54,9 +55,9 @@ def build(
     if license is not None or push_to_hub is not None:
         license = choose_license(license)
     if push_to_hub is not None:
-        check_can_push(push_to_hub, kind="database", license=license, private=private)
-    elif private:
-        raise CamoSpaceError("--private applies only with --push-to-hub. Add that, or leave it out.")
+        check_can_push(push_to_hub, kind="database", license=license, private=private, replace=replace)
+    elif private or replace:
+        raise CamoSpaceError("--private and --replace apply only with --push-to-hub. Add that, or leave them out.")
     pairs = read_pairs(data, data_options)
 
     from camo_space.authoring.databases import build_database
@@ -74,7 +75,7 @@ def build(
         tell("There were too few distinct pairs to hold any out, so it has no score and the default threshold.")
     if push_to_hub is not None:
         try:
-            print(f"Pushed {push_artifact(out, push_to_hub, license=license, private=private)}")
+            print(f"Pushed {push_artifact(out, push_to_hub, license=license, private=private, replace=replace)}")
         except CamoSpaceError as error:
             raise CamoSpaceError(f"{error} The database is saved: use `camo-space db push` on {out}.") from error
 
@@ -121,8 +122,9 @@ def info(
 ) -> None:
     """Check a database, and show how it was made and what it scored."""
     from camo_space.artifacts.cards import describe
+    from camo_space.ragseg.database import Database
 
-    manifest = _load(database).manifest
+    manifest = Database.load(database).manifest
     print(manifest.model_dump_json(indent=2) if as_json else describe(manifest))
 
 
@@ -147,9 +149,10 @@ commands.command("list")(list_community)
 
 
 def _load(source: str) -> "Database":
+    from camo_space.hub.sources import unambiguous
     from camo_space.ragseg.database import Database
 
-    return Database.load(source)
+    return Database.load(unambiguous(source))
 
 
 def _data_lines(description: str | None) -> list[str]:

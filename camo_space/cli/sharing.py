@@ -8,18 +8,22 @@ from camo_space.artifacts.licenses import RESEARCH_LICENSE
 
 LICENSE_HELP = f"A licence that the photos' terms allow, such as cc-by-4.0, cc-by-nc-4.0 or {RESEARCH_LICENSE}."
 Private = Annotated[bool, typer.Option("--private", help="Make the Hub repo private.")]
+Replace = Annotated[
+    bool, typer.Option("--replace", help="Push even over another artifact, or over files that were edited on the Hub.")
+]
 
 
 def push(
     folder: Annotated[str, typer.Argument(help="A database's folder, or one that a training script wrote.")],
     repo_id: Annotated[str, typer.Argument(metavar="OWNER/REPO", help="Made if it does not exist.")],
-    license: Annotated[str, typer.Option(help=LICENSE_HELP)],
+    license: Annotated[str | None, typer.Option(help=f"{LICENSE_HELP} Default: the terms that it has.")] = None,
     private: Private = False,
+    replace: Replace = False,
 ) -> None:
     """Publish a database on the Hub, without photos or file names."""
     from camo_space.publishing.artifacts import push_artifact
 
-    pin = push_artifact(folder, repo_id, license=license, private=private)
+    pin = push_artifact(folder, repo_id, license=license, private=private, replace=replace)
     print(f"Pushed {pin}\n{pin.url}")
 
 

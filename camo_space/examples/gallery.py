@@ -1,13 +1,14 @@
 """Nine freely licensed example photos. They are fetched, never shipped, and always kept beside their credits."""
 
 import json
-import urllib.request
 from collections.abc import Sequence
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
 
+import httpx2
+
 from camo_space.errors import CamoSpaceError
+from camo_space.files import write_whole
 from camo_space.imaging.photos import load_photo
 
 CREDITS_FILE = "credits.json"
@@ -49,19 +50,18 @@ def fetch_gallery(folder: Path, photos: Sequence[GalleryPhoto] | None = None) ->
     photos = PHOTOS if photos is None else photos
     credits = {photo.file: f"Photo: {photo.credit}. {TERMS}" for photo in photos}
     files = {CREDITS_FILE: json.dumps(credits, indent=2).encode()} | {photo.file: _download(photo) for photo in photos}
-    folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (folder / name).write_bytes(content)
+        write_whole(folder / name, content)
     return [folder / name for name in files]
 
 
 def _download(photo: GalleryPhoto) -> bytes:
     try:
-        with urllib.request.urlopen(photo.address, timeout=TIMEOUT_SECONDS) as reply:
-            content: bytes = reply.read()
-    except (OSError, HTTPException) as error:
+        content = httpx2.get(photo.address, timeout=TIMEOUT_SECONDS, follow_redirects=True).raise_for_status().content
+    except httpx2.HTTPError as error:
+        cause = f"error {error.response.status_code}" if isinstance(error, httpx2.HTTPStatusError) else error
         raise CamoSpaceError(
-            f"The example {photo.file} could not be fetched from {photo.address} ({error}). "
+            f"The example {photo.file} could not be fetched from {photo.address} ({cause}). "
             "Check the internet connection and try again."
         ) from error
     # A network's sign-in page also answers with status 200.

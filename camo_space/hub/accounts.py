@@ -5,8 +5,8 @@ from typing import Any
 from huggingface_hub import HfApi, get_token
 
 from camo_space.errors import CamoSpaceError
+from camo_space.hub.client import Token, hub_client
 from camo_space.hub.failures import hub_failures
-from camo_space.hub.pull import Token, hub_client
 
 
 def writer(owner: str, token: Token) -> HfApi:

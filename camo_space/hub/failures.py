@@ -31,6 +31,8 @@ def server_words(error: BaseException) -> str:
 
 def _explain(error: BaseException) -> str:
     status = status_of(error)
+    if isinstance(error, errors.HFValidationError):
+        return "that is neither a folder nor a Hub id. Check the spelling."
     if isinstance(error, errors.GatedRepoError):
         return "it is gated. Accept its terms on its Hub page, then sign in (`hf auth login`)."
     if isinstance(error, errors.RevisionNotFoundError):
@@ -58,7 +60,8 @@ def _explain(error: BaseException) -> str:
         return f"the Hub answered with error {status}. Try again later.{server_words(error)}"
     if isinstance(error, errors.OfflineModeIsEnabled):
         return "the Hub is unreachable because offline mode is on. Unset HF_HUB_OFFLINE."
-    if isinstance(error, httpx2.RemoteProtocolError | httpx2.ReadError | httpx2.WriteError):
+    if isinstance(error, httpx2.RemoteProtocolError | httpx2.ReadError | httpx2.WriteError | RecursionError):
+        # The client resumes a download by calling itself, as often as some bytes still arrive.
         return "the connection to the Hub was cut off. Try again."
     if isinstance(error, OSError) and error.strerror:
         return f"{error.strerror}. Check the disk that holds the Hugging Face cache."
@@ -70,8 +73,8 @@ def hub_failures(attempt: str) -> Iterator[None]:
     """Turn the client's errors into "Could not <attempt>: <why>"."""
     try:
         yield
-    except HUB_ERRORS as error:
-        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
+    except (*HUB_ERRORS, errors.DryRunError, errors.HFValidationError) as error:
+        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError | errors.DryRunError) else None
         raise CamoSpaceError(f"Could not {attempt}: {_explain(cause or error)}") from error
     except RuntimeError as error:
         # A large file's failed transfer arrives wrapped, from LFS, or bare, from Xet.

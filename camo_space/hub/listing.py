@@ -1,15 +1,15 @@
 """Finding the community's databases by their tag."""
 
-import functools
-import time
+import threading
 from dataclasses import dataclass
 
+from cachetools import TTLCache, cached
 from huggingface_hub import constants
 
 from camo_space.artifacts.cards import kind_tag, one_line
 from camo_space.artifacts.layout import MANIFEST_FILE, TENSORS_FILE
+from camo_space.hub.client import Token, hub_client
 from camo_space.hub.failures import hub_failures
-from camo_space.hub.pull import Token, hub_client
 
 # The Hub allows an address 500 anonymous calls in five minutes, and a Space's visitors share one address.
 FRESH_SECONDS = 300
@@ -27,12 +27,12 @@ class Listed:
 def list_databases(*, search: str | None = None, limit: int = 100, token: Token = None) -> list[Listed]:
     """The most downloaded first. `search` is a part of the id. The anonymous list (`token=False`) is cached."""
     if token is False:
-        return list(_ask_anonymously(search, limit, constants.ENDPOINT, time.monotonic() // FRESH_SECONDS))
+        return list(_ask_anonymously(search, limit, constants.ENDPOINT))
     return _ask(search, limit, token)
 
 
-@functools.lru_cache(maxsize=64)
-def _ask_anonymously(search: str | None, limit: int, *cache_key: object) -> list[Listed]:
+@cached(TTLCache(64, FRESH_SECONDS), lock=threading.Lock())
+def _ask_anonymously(search: str | None, limit: int, endpoint: str) -> list[Listed]:
     return _ask(search, limit, False)
 
 

@@ -2,15 +2,23 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceHardware
 from huggingface_hub.errors import RepositoryNotFoundError
 
 from camo_space.errors import CamoSpaceError
+from camo_space.files import list_some
 from camo_space.hub.failures import hub_failures
 
 # A new Space already has a README, so until its first commit lands only this variable carries our tag.
 SPACE_MARK = "CAMO_SPACE_PUBLISHED"
+# Our own commits are known by these, in every version.
+COMMIT_TITLES = {"model": "Push the artifact with camo-space", "space": "Deploy camo-space"}
+
+
+class WouldReplaceError(CamoSpaceError):
+    """A push was refused because something would be lost. With `replace=True` it goes through."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +58,30 @@ class Destination:
             )
         return cls(api, repo_id, repo_type, tag, bool(info.private), info.sha, files)
 
+    @cached_property
+    def edited(self) -> frozenset[str]:
+        """The files that someone added or changed since our last commit."""
+        if not self.files:
+            return frozenset()
+        with hub_failures(f"read the history of {self.repo_id}"):
+            history = self.api.list_repo_commits(self.repo_id, repo_type=self.repo_type, revision=self.head)
+            ours = [commit.commit_id for commit in history if commit.title == COMMIT_TITLES[self.repo_type]]
+            # The README that a new Space starts with is nobody's work.
+            base = ours[0] if ours else history[-1].commit_id if self.repo_type == "space" else None
+            return frozenset(path for path, _ in self._blobs(self.head) - self._blobs(base)) if base else self.files
+
+    def _blobs(self, commit: str | None) -> set[tuple[str, str | None]]:
+        info = self.api.repo_info(self.repo_id, repo_type=self.repo_type, revision=commit, files_metadata=True)
+        return {(file.rfilename, file.blob_id) for file in info.siblings or []}
+
+    def check_keeps_edits(self, paths: Collection[str]) -> None:
+        """`paths` are about to be written or deleted."""
+        if lost := sorted(self.edited.intersection(paths)):
+            raise WouldReplaceError(
+                f"In {self.repo_id}, someone edited {list_some(lost)}, and that would be lost. "
+                "It was left as it is: keep a copy of the edits, then add --replace."
+            )
+
     def create(self, hardware: SpaceHardware | None = None) -> None:
         """Make the repo. One that appeared since we looked is an error, as it is not known to be ours."""
         space = self.repo_type == "space"
@@ -62,7 +94,7 @@ class Destination:
             space_variables=[{"key": SPACE_MARK, "value": self.tag}] if space else None,
         )
 
-    def commit(self, files: Mapping[str, bytes], message: str, delete: Collection[str] = ()) -> str:
+    def commit(self, files: Mapping[str, bytes], delete: Collection[str] = ()) -> str:
         """Returns the new commit, or the present one if nothing differs."""
         # Not upload_folder, which may make several commits.
         operations = [CommitOperationAdd(path, content) for path, content in files.items()]
@@ -73,7 +105,7 @@ class Destination:
                     self.repo_id,
                     [*operations, *deletions],
                     repo_type=self.repo_type,
-                    commit_message=message,
+                    commit_message=COMMIT_TITLES[self.repo_type],
                     parent_commit=self.head,
                 ).oid
         except ValueError as error:

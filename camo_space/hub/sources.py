@@ -5,12 +5,13 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
-from camo_space.artifacts.layout import MAX_BYTES, TENSORS_FILE
+from camo_space.artifacts.layout import MANIFEST_FILE, MAX_BYTES, TENSORS_FILE
 from camo_space.artifacts.storage import Artifact, M, read_artifact
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.bundled import bundled_sources
+from camo_space.hub.client import Token
 from camo_space.hub.ids import HubId
-from camo_space.hub.pull import Token, pulled
+from camo_space.hub.pull import pull
 
 Source = str | os.PathLike[str] | HubId
 
@@ -25,13 +26,29 @@ def load_artifact(source: Source, kind: type[M], *, token: Token = None) -> Arti
     """
     name = str(source)
     bundled = bundled_sources().get(source.strip()) if isinstance(source, str) else None
-    if bundled and token is None and Path(name, TENSORS_FILE).exists() and Path(name).resolve() != bundled:
+    if token is None and _is_ambiguous(source):
         logger.warning("Using the bundled %s. For the folder of that name, write ./%s", name, name)
     place = bundled or _locate(source, folders=token is None)
     if isinstance(place, Path):
         return read_artifact(place, name, kind)
-    with pulled(place, None if bundled else token) as folder:
-        return replace(read_artifact(folder, name, kind), from_hub=bundled is None)
+    return replace(pull(place, name, kind, None if bundled else token), from_hub=bundled is None)
+
+
+def unambiguous(source: Source) -> Source:
+    """For whatever writes or sends what it loads: there, a wrong guess would outlast its warning."""
+    if _is_ambiguous(source):
+        raise CamoSpaceError(
+            f"{source} is both a bundled name and a folder here. For the folder, write ./{source}; "
+            f"for the bundled one, write {bundled_sources()[str(source).strip()]}"
+        )
+    return source
+
+
+def _is_ambiguous(source: Source) -> bool:
+    if not isinstance(source, str) or not (bundled := bundled_sources().get(source.strip())):
+        return False
+    folder = Path(source.strip()).resolve()
+    return folder != bundled and any((folder / name).exists() for name in (MANIFEST_FILE, TENSORS_FILE))
 
 
 def _locate(source: Source, *, folders: bool) -> Path | HubId:

@@ -1,68 +1,143 @@
 """Pushing an artifact to the Hub."""
 
+import contextlib
 from collections.abc import Sequence
 from pathlib import Path
+from typing import cast
 
 from huggingface_hub import ModelCard
 
 from camo_space.artifacts.cards import LIBRARY, front_matter, kind_tag, render_card
 from camo_space.artifacts.catalog import Backbone
-from camo_space.artifacts.layout import CARD_FILE
-from camo_space.artifacts.licenses import RESEARCH_LICENSE, choose_license, license_metadata
+from camo_space.artifacts.layout import CARD_FILE, MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, TERMS_FILE
+from camo_space.artifacts.licenses import RESEARCH_LICENSE, choose_license, license_metadata, licenses_in
 from camo_space.artifacts.manifests import DatabaseManifest, Manifest
-from camo_space.artifacts.storage import Artifact, artifact_files
+from camo_space.artifacts.storage import SETTINGS_CHECKSUM, Artifact, DamagedError, artifact_files, tensors_digest
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.accounts import writer
+from camo_space.hub.client import Token
 from camo_space.hub.failures import hub_failures
 from camo_space.hub.ids import HubId
-from camo_space.hub.pull import Token
-from camo_space.hub.repos import Destination
-from camo_space.hub.sources import Source, load_artifact
+from camo_space.hub.repos import Destination, WouldReplaceError
+from camo_space.hub.sources import Source, load_artifact, unambiguous
+from camo_space.progress import tell
 from camo_space.ragseg.building import without_single_patches
 from camo_space.ragseg.database import Database
-from camo_space.ragseg.faiss_index import index_files
+from camo_space.ragseg.faiss_index import INDEX_FILE, INDEX_NOTES_FILE, index_files
+
+PUSHED_FILES = (*MAX_BYTES, TERMS_FILE, INDEX_FILE, INDEX_NOTES_FILE)
 
 
 def check_can_push(
-    repo_id: str, token: Token = None, *, kind: str | None = None, license: str | None = None, private: bool = False
+    repo_id: str,
+    token: Token = None,
+    *,
+    kind: str | None = None,
+    license: str | None = None,
+    private: bool = False,
+    replace: bool = False,
 ) -> Destination:
-    """Raise now whatever would stop the push after a long build or training. Changes nothing on the Hub."""
-    target = HubId.parse(repo_id)
-    if target.revision:
-        raise CamoSpaceError(f"{target} names a revision, but a push always goes to main. Write {target.repo}.")
-    api = writer(target.owner, token)
-    if license is not None:
-        _check_license_is_known(choose_license(license))
-    return Destination.claim(api, target.repo, tag=kind_tag(kind) if kind else LIBRARY, private=private)
+    """Raise now whatever would stop the push of a new artifact after a long build or training. Changes nothing."""
+    destination = _claim(repo_id, token, kind, license and choose_license(license), private)
+    if not replace:
+        _check_succeeds(destination, None)
+        destination.check_keeps_edits(PUSHED_FILES)
+    return destination
 
 
 def push_artifact(
-    folder: Source, repo_id: str, *, license: str | None = None, token: Token = None, private: bool = False
+    folder: Source,
+    repo_id: str,
+    *,
+    license: str | None = None,
+    token: Token = None,
+    private: bool = False,
+    replace: bool = False,
 ) -> HubId:
-    """Push in one commit, and return the id pinned to it. `license` may be left out if the artifact records one."""
-    manifest = load_artifact(folder, Manifest).manifest
-    license = choose_license(license, manifest.license)
-    destination = check_can_push(repo_id, token, kind=manifest.kind, license=license, private=private)
-    return push_files(destination, repo_files(folder, destination.repo_id, license=license))
+    """Push in one commit, and return the id pinned to it. `license` may be left out if the artifact has terms.
 
-
-def repo_files(source: Source, repo_id: str, *, license: str | None, tags: Sequence[str] = ()) -> dict[str, bytes]:
-    """All that a push sends. It is made anew from the checked artifact, so nothing else in its folder can leave."""
-    artifact = load_artifact(source, Manifest)
+    Without `replace`, raises `WouldReplaceError` rather than replace another artifact or what was edited on the Hub.
+    """
+    artifact = load_artifact(unambiguous(folder), Manifest)
+    terms = choose_license(license, artifact.manifest.license)
     _check_backbones_are_public(artifact)
-    manifest, tensors, index = artifact.manifest, artifact.tensors, {}
+    destination = _claim(repo_id, token, artifact.manifest.kind, license, private)
+    artifact = _as_shared(artifact, terms)
+    if not replace:
+        _check_succeeds(destination, artifact)
+        if is_settled(destination, artifact):
+            return HubId(destination.repo_id, destination.head)
+    pin = push_files(destination, repo_files(artifact, destination.repo_id))
+    tell(f"{pin.repo} is {'private' if destination.private else 'public'}. Its terms: {terms}.")
+    return pin
+
+
+def is_settled(destination: Destination, artifact: Artifact[Manifest]) -> bool:
+    """Whether a push could only undo edits, so that none is needed. One that would also lose them is refused."""
+    held = _held(destination) if destination.edited.intersection(PUSHED_FILES) else None
+    if held and (held.digest, held.manifest) == (artifact.digest, artifact.manifest):
+        return True
+    destination.check_keeps_edits(PUSHED_FILES)
+    return False
+
+
+def repo_files(artifact: Artifact[Manifest], repo_id: str, *, tags: Sequence[str] = ()) -> dict[str, bytes]:
+    """All that a push sends. It is made anew from the checked artifact, so nothing else in its folder can leave."""
+    manifest = artifact.manifest
+    files = artifact_files(manifest, artifact.tensors) | {CARD_FILE: render_card(manifest, repo_id, tags).encode()}
     if isinstance(manifest, DatabaseManifest):
-        database = without_single_patches(Database.load(source))
-        manifest, tensors, index = database.manifest, database.tensors, index_files(database)
-    manifest = manifest.model_copy(update={"license": choose_license(license, manifest.license)})
-    return artifact_files(manifest, tensors) | {CARD_FILE: render_card(manifest, repo_id, tags).encode()} | index
+        files |= index_files(Database.checked(cast(Artifact[DatabaseManifest], artifact)))
+    return files
 
 
 def push_files(destination: Destination, files: dict[str, bytes]) -> HubId:
     if destination.head is None:
         with hub_failures(f"create {destination.repo_id}"):
             destination.create()
-    return HubId(destination.repo_id, destination.commit(files, "Push the artifact with camo-space"))
+    return HubId(destination.repo_id, destination.commit(files))
+
+
+def _claim(repo_id: str, token: Token, kind: str | None, license: str | None, private: bool) -> Destination:
+    target = HubId.parse(repo_id)
+    if target.revision:
+        raise CamoSpaceError(f"{target} names a revision, but a push always goes to main. Write {target.repo}.")
+    api = writer(target.owner, token)
+    for stated in licenses_in(license):
+        _check_license_is_known(stated)
+    return Destination.claim(api, target.repo, tag=kind_tag(kind) if kind else LIBRARY, private=private)
+
+
+def _as_shared(artifact: Artifact[Manifest], terms: str) -> Artifact[Manifest]:
+    manifest, tensors = artifact.manifest, artifact.tensors
+    if isinstance(manifest, DatabaseManifest):
+        database = without_single_patches(Database.checked(cast(Artifact[DatabaseManifest], artifact)))
+        if database.manifest != manifest:
+            tell("Its single patches are averaged away in what is pushed, so that copy's masks differ a little.")
+        manifest, tensors = database.manifest, database.tensors
+    return Artifact(manifest.model_copy(update={"license": terms}), tensors, artifact.source, tensors_digest(tensors))
+
+
+def _held(destination: Destination) -> Artifact[Manifest] | None:
+    """The artifact that is there, unless it is damaged or incomplete."""
+    if not {MANIFEST_FILE, TENSORS_FILE} <= destination.files:
+        return None
+    with contextlib.suppress(DamagedError):
+        return load_artifact(HubId(destination.repo_id, destination.head), Manifest, token=destination.api.token)
+    return None
+
+
+def _check_succeeds(destination: Destination, artifact: Artifact[Manifest] | None) -> None:
+    """What is there must be this artifact, or one that it grew from."""
+    if TENSORS_FILE not in destination.files:
+        return
+    if artifact and (held := _held(destination)):
+        ancestors = getattr(artifact.manifest, "ancestors", ())
+        if held.fingerprint == artifact.fingerprint or held.digest in ancestors:
+            return
+    raise WouldReplaceError(
+        f"{destination.repo_id} holds another artifact, and the new one did not grow from it. "
+        "It was left as it is: use another name, or add --replace."
+    )
 
 
 def _check_backbones_are_public(artifact: Artifact[Manifest]) -> None:
@@ -70,7 +145,8 @@ def _check_backbones_are_public(artifact: Artifact[Manifest]) -> None:
         if isinstance(part, Backbone) and part.revision is None and Path(part.repo).exists():
             raise CamoSpaceError(
                 f"{artifact.source} was trained on the backbone in the folder {part.repo}, which no one else has. "
-                "Upload that backbone, and write its Hub id in the artifact's config.json."
+                f"Upload that backbone, write its Hub id in the artifact's {MANIFEST_FILE}, and delete the line "
+                f'"{SETTINGS_CHECKSUM}" there.'
             )
 
 

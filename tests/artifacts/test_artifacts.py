@@ -19,7 +19,7 @@ from markdown_it import MarkdownIt
 
 from camo_space import CamoSpaceError
 from camo_space.artifacts.cards import describe, one_line, render_card
-from camo_space.artifacts.licenses import RESEARCH_LICENSE, choose_license
+from camo_space.artifacts.licenses import RESEARCH_LICENSE
 from camo_space.artifacts.manifests import DatabaseManifest, Manifest, PromptsManifest, Score
 from camo_space.artifacts.storage import save_artifact
 from camo_space.files import check_new_folder
@@ -184,7 +184,7 @@ def markup_of(card):
 
 def card_with(text):
     score = Score(data=text, photos=3, output=text, metrics={text: 0.5})
-    return render_card(MANIFEST.model_copy(update={"data": [text], "license": text, "scores": [score]}))
+    return render_card(MANIFEST.model_copy(update={"data": [text], "scores": [score]}))
 
 
 MARKUP = [
@@ -211,7 +211,8 @@ def test_a_users_text_stays_text_on_a_card(text):
     structure, words = markup_of(card_with(text))
     assert structure == markup_of(card_with("plain"))[0]
     assert one_line(text) in words
-    assert ModelCard(card_with(text)).data.license == text
+    licensed = render_card(MANIFEST.model_copy(update={"license": text}))
+    assert markup_of(licensed)[0] == markup_of(render_card(MANIFEST.model_copy(update={"license": "mit"})))[0]
 
 
 def test_a_description_cannot_drive_a_terminal():
@@ -225,16 +226,6 @@ def test_a_bundled_artifact_states_its_data_terms_and_paper(name):
     assert manifest.data
     assert (card.data.license, card.data["license_name"]) == ("other", RESEARCH_LICENSE)
     assert "non-commercial research and teaching" in card.text
-    assert ("First RAG, Second SEG" if manifest.kind == "database" else "Cascaded Vision Language Models") in card.text
-
-
-def test_licences():
-    assert choose_license(" CC BY 4.0 ") == "cc-by-4.0"
-    assert choose_license(None, "mit") == "mit"
-    assert choose_license("cc-by-nc-4.0", RESEARCH_LICENSE) == "cc-by-nc-4.0"
-    with pytest.raises(CamoSpaceError, match="No licence was stated"):
-        choose_license(None)
-    with pytest.raises(CamoSpaceError, match="not a licence id"):
-        choose_license("mine: <b>")
-    with pytest.raises(CamoSpaceError, match="cannot be shared as mit"):
-        choose_license("mit", f"mit and {RESEARCH_LICENSE}")
+    paper = {"database": "First RAG, Second SEG", "clicks": "SAM 2"}.get(manifest.kind, "Cascaded Vision Language")
+    assert paper in card.text
+    assert "non-commercial research and teaching" in (bundled.BUNDLED / name / "LICENSE").read_text()

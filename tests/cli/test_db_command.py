@@ -75,6 +75,7 @@ def test_build_push_empty_the_cache_pull_same_mask(hub, built, photo_path, capsy
     files = hub.repo("alice/scenes").files
     assert set(files) == {
         ".gitattributes",
+        "LICENSE",
         "README.md",
         "config.json",
         "tensors.safetensors",

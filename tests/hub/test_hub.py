@@ -4,17 +4,18 @@ import json
 import time
 
 import pytest
-from huggingface_hub import ModelCard, constants
+from huggingface_hub import ModelCard, constants, hf_hub_download
 
 from camo_space import CamoSpaceError
 from camo_space.artifacts import layout
 from camo_space.artifacts.catalog import Backbone
 from camo_space.artifacts.manifests import Manifest, PromptDesign
+from camo_space.hub.backbones import fetch
 from camo_space.hub.ids import HubId
 from camo_space.hub.listing import list_databases
 from camo_space.hub.sources import load_artifact
 from camo_space.publishing.artifacts import check_can_push, push_artifact, push_files
-from tests.tiny_artifacts import contents, save_tiny, value_of
+from tests.tiny_artifacts import MANIFEST, contents, save_tiny, value_of
 
 REPO = "alice/moths"
 
@@ -96,6 +97,54 @@ def test_a_cut_off_download_is_never_used(hub, first):
     assert pull() == 1
 
 
+@pytest.mark.parametrize("file", ["config.json", "tensors.safetensors"])
+@pytest.mark.parametrize(("version", "pinned"), [(1, False), (2, False), (2, True)])
+def test_a_damaged_cached_copy_is_fetched_again(hub, first, file, version, pinned):
+    if version == 1:
+        (first / "config.json").write_text(json.dumps(MANIFEST.model_dump() | {"format_version": 1}))
+    head = hub.add(REPO, first).head
+    pull()
+    (cached,) = hub.cache.glob(f"*moths/snapshots/*/{file}")
+    cached.resolve().chmod(0o644)
+    cached.write_bytes(cached.read_bytes()[:-16] + bytes(16))
+    assert pull(f"{REPO}@{head}" if pinned else REPO) == 1
+    hub.stop()
+    assert pull() == 1
+
+
+BACKBONE = {"config.json": b"{}", "model.safetensors": bytes(1000), "modeling.py": b""}
+
+
+@pytest.mark.parametrize("fault", ["cut", 503])
+def test_a_backbone_whose_download_keeps_failing_is_explained_and_finished_later(hub, capsys, fault):
+    hub.add("alice/net", BACKBONE)
+    hub.fail("GET .*safetensors", fault)
+    for _ in range(2):
+        with pytest.raises(CamoSpaceError, match=r"download the model alice/net.*(cut off|503)"):
+            fetch(Backbone(repo="alice/net"))
+    hub.faults.clear()
+    assert sorted(contents(fetch(Backbone(repo="alice/net")))) == ["config.json", "model.safetensors"]
+    assert "Downloading the model alice/net" in capsys.readouterr().err
+    hub.stop()
+    fetch(Backbone(repo="alice/net"))
+    assert not capsys.readouterr().err
+
+
+def test_a_backbone_that_another_program_fetched_in_part_is_completed(hub):
+    backbone = Backbone(repo="alice/net", revision=hub.add("alice/net", BACKBONE).head)
+    hf_hub_download("alice/net", "config.json")
+    assert (fetch(backbone) / "model.safetensors").read_bytes() == bytes(1000)
+
+
+@pytest.mark.parametrize(
+    ("repo", "message"), [("alice/gone", "does not exist"), ("a b/c/d", "neither"), ("alice/code", "no safetensors")]
+)
+def test_a_backbone_that_cannot_be_had_is_explained(hub, repo, message):
+    hub.add("alice/code", {"config.json": b"{}", "weights.pkl": b"\0"})
+    with pytest.raises(CamoSpaceError, match=message):
+        fetch(Backbone(repo=repo))
+
+
 def test_a_damaged_update_leaves_the_good_copy_for_offline_use(hub, first):
     repo = hub.add(REPO, first)
     pull()
@@ -172,14 +221,14 @@ def test_a_push_is_one_commit_of_the_artifact_alone(hub, first, second):
     repo = hub.repo(REPO)
     assert pin == HubId(REPO, repo.head)
     assert len(hub.asked("/commit/")) == len(hub.asked("PUT /large-files/")) == 1
-    assert sorted(repo.files) == [".gitattributes", "README.md", "config.json", "tensors.safetensors"]
+    assert sorted(repo.files) == [".gitattributes", "LICENSE", "README.md", "config.json", "tensors.safetensors"]
     card = ModelCard(repo.files["README.md"].decode())
     assert card.data.license == json.loads(repo.files["config.json"])["license"] == "cc-by-4.0"
     assert f'prompts="{REPO}"' in card.text
     assert contents(first) == before
 
     assert push_artifact(first, REPO, license="cc-by-4.0") == pin
-    push_artifact(second, REPO, license="cc-by-4.0")
+    push_artifact(second, REPO, license="cc-by-4.0", replace=True)
     assert (pull(), pull(pin)) == (2, 1)
 
 
@@ -248,7 +297,7 @@ def test_a_failed_push_leaves_no_part_and_can_be_repeated(hub, first, step, faul
 def test_a_push_never_lands_on_a_change_that_it_has_not_seen(hub, first, existed):
     if existed:
         hub.add(REPO, first)
-    destination = check_can_push(REPO, hub.token("alice"))
+    destination = check_can_push(REPO, hub.token("alice"), replace=True)
     repo = hub.repo(REPO) if existed else hub.add(REPO, {})
     rival = repo.commit({"README.md": b"Mine"})
     with pytest.raises(CamoSpaceError, match="someone else changed"):

@@ -1,11 +1,14 @@
 """`publish` against the loopback Hub, with two tiny artifacts bundled. test_packaging.py publishes the real ones."""
 
 import json
+import posixpath
+import re
 import tomllib
 from pathlib import Path
 
 import pytest
 from huggingface_hub import SpaceCard
+from markdown_it import MarkdownIt
 from packaging.requirements import Requirement
 
 from camo_space import CamoSpaceError
@@ -15,12 +18,13 @@ from camo_space.artifacts.manifests import Manifest
 from camo_space.examples import gallery
 from camo_space.hub import bundled
 from camo_space.hub.backbones import fetch
+from camo_space.hub.repos import WouldReplaceError
 from camo_space.hub.sources import load_artifact
 from camo_space.publishing.deployment import publish
 from tests.tiny_artifacts import save_tiny, value_of
 
 ROOT = Path(__file__).parents[2]
-WRITES = "create|upload|large-files|commit|hardware"
+WRITES = "create|upload|large-files|commit/|hardware"
 
 
 @pytest.fixture
@@ -83,18 +87,25 @@ def test_a_second_run_changes_nothing(hub, run):
     hub.requests.clear()
     assert run(hardware="zerogpu").count("unchanged") == 3
     assert heads(hub) == before
-    assert not hub.asked("create|large-files|commit|hardware")
+    assert not hub.asked("create|large-files|commit/|hardware")
 
 
 def test_an_update_removes_old_code_and_keeps_the_owners_files(hub, run):
     run()
     space = space_of(hub)
-    space.commit({"camo_space/old.py": b"", "examples/mine.jpg": b"\0"})
-    hub.fail("fox.jpg", 404)
-    assert "No example photos are uploaded" in run(hardware="t4-small")
+    space.commit({"camo_space/old.py": b""}, "Deploy camo-space")
+    space.commit({"examples/mine.jpg": b"\0"})
+    run(hardware="t4-small")
     assert "camo_space/old.py" not in space.files
     assert {"examples/mine.jpg", "examples/fox.jpg"} <= set(space.files)
     assert space.hardware == "t4-small"
+
+
+def test_examples_that_cannot_be_fetched_are_uploaded_by_a_later_run(hub, run):
+    hub.fail("fox.jpg", 404, times=1)
+    assert "No example photos are uploaded" in run()
+    run()
+    assert "examples/fox.jpg" in space_of(hub).files
 
 
 def test_a_run_that_stopped_before_the_spaces_commit_can_be_repeated(hub, run):
@@ -122,6 +133,70 @@ def test_private(hub, run):
     assert "secret HF_TOKEN" in run("lab", private=True)
     assert all(repo.private for repo in hub.repos.values() if repo.id.startswith("lab/"))
     assert not [entry for entry in settings_of(space_of(hub, "lab"))["preload_from_hub"] if entry.startswith("lab/")]
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+@pytest.mark.parametrize(
+    ("present", "expected"),
+    [
+        ({}, "public public public"),
+        ({"-one": True}, "private private private"),
+        ({"": True}, "private private private"),
+        ({"-one": False}, "public public public"),
+        ({"-one": False, "": True}, "public private private"),
+        ({"-one": True, "": False}, "private private public"),
+        ({"-one": True, "-one-two": False}, "private public private"),
+    ],
+)
+def test_nothing_is_made_public_beside_a_private_repo_and_the_report_is_true(hub, run, present, expected, dry_run):
+    keys = {
+        ending: ("model" if ending else "space", f"alice/camo-space{ending}") for ending in ("-one", "-one-two", "")
+    }
+    for ending, private in present.items():
+        hub.add(keys[ending][1], {}, keys[ending][0], private=private)
+    report = run(dry_run=dry_run)
+    assert re.findall(r"\((private|public)", report) == expected.split()
+    assert ("HF_TOKEN" in report) == ("private" in expected.split()[:2])
+    if not dry_run:
+        assert ["private" if hub.repos[key].private else "public" for key in keys.values()] == expected.split()
+
+
+def test_edits_on_the_hub_are_lost_only_with_replace(hub, run, tmp_path):
+    run()
+    repo, space = hub.repo("alice/camo-space-one"), space_of(hub)
+    repo.commit({"README.md": repo.files["README.md"] + b"My notes"})
+    space.commit({"examples/credits.json": b"{}"})
+    space.commit({"camo_space/old.py": b""}, "Deploy camo-space")
+    run()
+    assert (repo.files["README.md"][-8:], space.files["examples/credits.json"]) == (b"My notes", b"{}")
+
+    space.commit({"requirements.txt": b"torch==2.9.1"})
+    hub.requests.clear()
+    with pytest.raises(WouldReplaceError, match=r"alice/camo-space, someone edited requirements\.txt"):
+        run()
+    (tmp_path / "bundled" / "one").rename(tmp_path / "earlier")
+    save_tiny(tmp_path / "bundled" / "one", 7, license=RESEARCH_LICENSE)
+    with pytest.raises(WouldReplaceError, match=r"camo-space-one, someone edited README\.md"):
+        run(dry_run=True)
+    assert not hub.asked(WRITES)
+    run(replace=True)
+    assert value_of(load_artifact(repo.id, Manifest)) == 7
+
+
+def test_the_space_holds_its_terms_and_no_dead_link(hub, run):
+    run()
+    space = space_of(hub)
+    assert b"non-commercial research" in space.files[settings_of(space)["license_link"]]
+    targets = {
+        (page, posixpath.normpath(posixpath.join(posixpath.dirname(page), link.partition("#")[0])))
+        for page in space.files
+        if page.endswith(".md")
+        for block in MarkdownIt().enable("table").parse(space.files[page].decode())
+        for token in block.children or []
+        if (link := token.attrs.get("href") or token.attrs.get("src")) and not link.startswith(("http", "#"))
+    }
+    assert ("README.md", "docs/hub.md") in targets
+    assert [link for link in targets if link[1] not in {*space.files, *map(posixpath.dirname, space.files)}] == []
 
 
 def test_a_dry_run_shows_the_plan_with_or_without_an_account(hub, run, monkeypatch):
@@ -184,7 +259,7 @@ def test_the_spaces_settings_agree_with_the_code():
         catalog.Backbone(repo=repo, revision=revision): files.split(",")
         for repo, files, revision in map(str.split, settings["preload_from_hub"])
     }
-    assert set(preloaded) == {catalog.DINO_SMALL, catalog.SAM_TINY, catalog.SIGLIP}
-    for backbone in (catalog.DINO_SMALL, catalog.SAM_TINY):
+    assert set(preloaded) == {catalog.DINO_SMALL, catalog.DINO_BASE, catalog.SAM_TINY, catalog.SIGLIP}
+    for backbone in preloaded:
         folder = fetch(backbone)
         assert set(preloaded[backbone]) == {file.name for kind in catalog.BACKBONE_FILES for file in folder.glob(kind)}
