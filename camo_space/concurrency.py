@@ -3,21 +3,15 @@
 import functools
 import itertools
 import os
-import threading
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 from camo_space.errors import CamoSpaceError
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
-Arguments = ParamSpec("Arguments")
-
-
-# transformers builds a model under process-wide switches, so only one thread may load at a time.
-loading = threading.RLock()
 
 MAX_THREADS = 4
 IDLE_SECONDS = 10
@@ -41,22 +35,6 @@ def batches(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
         yield batch
 
 
-def shared(load: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """Load once for each set of arguments, however many threads ask."""
-    loaded: dict[object, Result] = {}
-
-    @functools.wraps(load)
-    def get(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
-        key = (args, tuple(kwargs.items()))
-        if key not in loaded:
-            with loading:
-                if key not in loaded:
-                    loaded[key] = load(*args, **kwargs)
-        return loaded[key]
-
-    return get
-
-
 def run_apart(job: str, function: Callable[..., Result], *arguments: Any) -> Result:
     """Call `function` in a process that only this kind of `job` uses, so that what it imports never enters ours.
 
@@ -76,4 +54,6 @@ def run_apart(job: str, function: Callable[..., Result], *arguments: Any) -> Res
 def _worker(job: str, parent: int) -> Any:
     from loky import ProcessPoolExecutor
 
-    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env={"CUDA_VISIBLE_DEVICES": ""})
+    # loky would take a loaded model for a leak, and restart the process with a warning.
+    settings = {"CUDA_VISIBLE_DEVICES": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
+    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=settings)

@@ -10,6 +10,7 @@ from PIL import Image
 from camo_space.imaging import drawing
 from camo_space.imaging.outlines import Outline
 from camo_space.imaging.photos import Photo
+from camo_space.imaging.views import PLAIN, View
 
 NOTEBOOK_SIDE = 1024
 
@@ -24,6 +25,8 @@ class Stages:
     points: tuple[tuple[float, float, bool], ...] = ()
     """SAM's point prompts: x and y in the photo's pixels, and whether on the object."""
     boxes_xyxy: tuple[tuple[float, ...], ...] = ()
+    view: View = PLAIN
+    """The part of the photo that SAM was shown."""
 
 
 @dataclass(frozen=True, eq=False)

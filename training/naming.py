@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from camo_space.artifacts.manifests import PromptsManifest
-from camo_space.backbones.runtime import choose_runtime
+from camo_space.runtime.devices import choose_runtime
 from camo_space.cocus.naming import Namer, encode_names, load_namer
 from camo_space.console import Data, Device, read_pairs
 from camo_space.hub.sources import load_artifact

@@ -14,7 +14,8 @@ from torch.utils.data import Dataset
 from camo_space.artifacts.catalog import SIGLIP, name_backbone
 from camo_space.artifacts.manifests import PromptDesign, PromptsManifest, Score
 from camo_space.backbones.clip import load_clip
-from camo_space.backbones.runtime import ImageEncoder, choose_runtime, normalise
+from camo_space.runtime.networks import ImageEncoder
+from camo_space.runtime.devices import choose_runtime, normalise
 from camo_space.cocus.naming import EMBEDDINGS, close_view, combine, encode_names
 from camo_space.cocus.prompt_learner import PROMPTED_SENTENCE, PromptLearner, TextStem, VisionStem
 from camo_space.cocus.stored import tensors_of

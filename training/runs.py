@@ -20,7 +20,7 @@ from tqdm import tqdm
 from camo_space.artifacts.licenses import RESEARCH_LICENSE
 from camo_space.artifacts.manifests import Manifest, Score
 from camo_space.artifacts.storage import save_artifact
-from camo_space.backbones.runtime import choose_runtime
+from camo_space.runtime.devices import choose_runtime
 from camo_space.console import Values, read_pairs
 from camo_space.errors import CamoSpaceError
 from camo_space.evaluation import PairSet

@@ -15,7 +15,7 @@ from torch.utils.data import default_collate
 from camo_space.artifacts.catalog import DINO_SMALL, SAM_LARGE, SAM_TINY, Backbone, name_backbone
 from camo_space.artifacts.manifests import Calibration, PromptsManifest, Score, SegmenterDesign, SegmenterManifest
 from camo_space.backbones.dino import dino_encoder, load_dino
-from camo_space.backbones.runtime import choose_runtime
+from camo_space.runtime.devices import choose_runtime
 from camo_space.backbones.sam import FAST_SIZE, load_sam, sam_encoder
 from camo_space.cocus.adapters import Located
 from camo_space.cocus.decoder import Decoded
@@ -30,7 +30,7 @@ from camo_space.evaluation.metrics import s_measure
 from camo_space.hub.sources import load_artifact
 from camo_space.imaging.scenes import FeatureStore
 from camo_space.labels import DEFAULT_VOCABULARY
-from camo_space.pipelines.cocus import CosPipeline
+from camo_space.pipelines.cos import CosPipeline
 from camo_space.progress import progress_bar
 from training import runs
 from training.loop import Schedule, fit

@@ -10,7 +10,8 @@ from PIL import Image
 from torch.utils.data import Dataset
 from tqdm import tqdm
 
-from camo_space.backbones.runtime import ImageEncoder, normalise
+from camo_space.runtime.networks import ImageEncoder
+from camo_space.runtime.devices import normalise
 from camo_space.cocus.naming import Namer
 from camo_space.evaluation import Pair, PairSet
 from camo_space.imaging.scenes import FeatureStore, Scene

@@ -101,8 +101,6 @@ class SegmenterDesign(Record):
     edge: bool = True
     close_view: bool = False
     """Whether it was trained to outline from SAM's view of only the region that DINOv2 found."""
-    rechecks: bool = False
-    """Whether its calibration expects DINOv2 to look closer at the likeliest place of a doubtful photo."""
 
 
 class SegmenterManifest(Manifest):

@@ -13,7 +13,6 @@ from camo_space.artifacts.manifests import MAX_DOMAINS, Calibration, DatabaseMan
 from camo_space.authoring.lineage import ancestors_of, recognises, short_digest, without_repeats
 from camo_space.authoring.selfcheck import DEFAULT_CALIBRATION, SAMPLE_SIDE, Holdout, check_database
 from camo_space.backbones.dino import dino_encoder
-from camo_space.backbones.runtime import choose_runtime
 from camo_space.data.pairs import PairSet
 from camo_space.errors import CamoSpaceError
 from camo_space.files import list_some
@@ -22,6 +21,7 @@ from camo_space.imaging.views import PLAIN
 from camo_space.progress import Progress
 from camo_space.ragseg import building, clustering
 from camo_space.ragseg.database import Database, Prototypes
+from camo_space.runtime.devices import choose_runtime
 
 # What cod-val chose. A database keeps it unless its own held-out pairs say otherwise.
 DEFAULT_THRESHOLD = 0.45

@@ -1,1 +1,1 @@
-"""The pretrained networks: loading them, and running their encoders on the best runtime."""
+"""The pretrained networks, on NumPy arrays."""

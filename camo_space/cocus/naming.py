@@ -1,50 +1,40 @@
 """Naming an object from a vocabulary, with the mask as a guide."""
 
+import contextlib
+import functools
 import hashlib
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
-import torch
-from torch.nn.functional import normalize
+from cachetools import LRUCache
 from tqdm import tqdm
 
-from camo_space.artifacts.manifests import PromptsManifest
+from camo_space.artifacts.manifests import PromptDesign, PromptsManifest
 from camo_space.artifacts.storage import Artifact
-from camo_space.backbones.clip import load_clip
-from camo_space.backbones.runtime import Runtime
-from camo_space.cocus.prompt_learner import PromptLearner
-from camo_space.cocus.stored import check_backbones, restore
+from camo_space.backbones.clip import ClipFiles
+from camo_space.cocus.sentences import text_inputs
+from camo_space.concurrency import batches
 from camo_space.errors import CamoSpaceError
 from camo_space.files import cache_folder
 from camo_space.imaging.crops import bounding_box, snapped, square_around
-from camo_space.imaging.scenes import FeatureStore, Scene
+from camo_space.imaging.scenes import Features, Scene, read_features, write_features
 from camo_space.imaging.views import PLAIN, View
+from camo_space.runtime.devices import Runtime
+from camo_space.runtime.networks import ImageEncoder, Network
 
 # A close view is a square this many times the object's longer side.
 CLOSE_SCALE = 1.2
 CLOSE_LEAST = 0.1
 CLOSE_STEPS = 64
-# The close view counts this many times as much as the whole photo.
-CLOSE_WEIGHT = 2.0
-# A name fits when its cosine is at most this far below the best stored name's. Chosen on cod-val.
-FIT_MARGIN = 0.04
 # The stored names' tensor, in a prompts artifact.
 EMBEDDINGS = "vocabulary"
-TEXT_BATCH = 16
+TEXT_BATCH = 8
 REMEMBERED_NAMES = 10_000
 # A vocabulary with this many new names is worth keeping on disk for the next run.
 SAVED_FROM = 50
-
-
-def close_view(mask: np.ndarray, photo_size: tuple[int, int]) -> View:
-    return View(snapped(square_around(bounding_box(mask), photo_size, CLOSE_SCALE, CLOSE_LEAST), CLOSE_STEPS))
-
-
-def combine(whole: torch.Tensor, close: torch.Tensor) -> torch.Tensor:
-    return normalize(whole + CLOSE_WEIGHT * close, dim=-1)
 
 
 @dataclass(frozen=True)
@@ -54,92 +44,120 @@ class Naming:
     fits: bool
 
 
+def close_view(mask: np.ndarray, photo_size: tuple[int, int]) -> View:
+    return View(snapped(square_around(bounding_box(mask), photo_size, CLOSE_SCALE, CLOSE_LEAST), CLOSE_STEPS))
+
+
+def stem_encoder(design: PromptDesign, size: int, runtime: Runtime) -> ImageEncoder:
+    """CLIP's vision blocks before the prompted ones."""
+    return ImageEncoder(
+        name=f"{design.clip}/first {design.first_block} blocks",
+        size=size,
+        runtime=runtime,
+        build=functools.partial(_stem, design),
+        backbones=(design.clip,),
+        int8="widening",
+    )
+
+
 class Namer:
     """CLIP with its trained prompts. The text tower runs only for names that it has not met."""
 
-    def __init__(self, learner: PromptLearner, stored: dict[str, torch.Tensor], digest: str, runtime: Runtime) -> None:
-        self.learner, self.digest, self.device = learner, digest, runtime.device
-        self.encoder = learner.stem_encoder(runtime)
-        self._stored = stored
-        self._reference = torch.stack(list(stored.values()))
-        self._remembered: OrderedDict[str, torch.Tensor] = OrderedDict()
+    def __init__(self, prompts: Artifact[PromptsManifest], runtime: Runtime) -> None:
+        self.manifest, self.runtime, self._source = prompts.manifest, runtime, prompts.source
+        design, tensors = prompts.manifest.design, dict(prompts.tensors)
+        self.clip = ClipFiles(design.clip)
+        self._reference = tensors.pop(EMBEDDINGS, np.empty(0)).astype(np.float32)
+        self._stored = dict(zip(map(str.lower, self.manifest.vocabulary), self._reference, strict=False))
+        self.image_head, self.text_head = (
+            Network(
+                name=f"{prompts.digest}/{design.model_dump_json()}/{head}",
+                runtime=runtime,
+                build=functools.partial(_head, head, design, tensors, prompts.source),
+                backbones=(design.clip,),
+                int8="rows" if head == "TextHead" else None,
+            )
+            for head in ("ImageHead", "TextHead")
+        )
+        self._remembered: LRUCache[str, np.ndarray] = LRUCache(REMEMBERED_NAMES)
         self._lock = threading.Lock()
+
+    @functools.cached_property
+    def encoder(self) -> ImageEncoder:
+        design, facts = self.manifest.design, self.clip.facts
+        shape = (len(self.manifest.vocabulary), facts.width)
+        if design.first_block + max(design.depth, 1) > facts.depth or self._reference.shape != shape:
+            raise CamoSpaceError(f"{self._source} does not match its backbone {design.clip.repo}. Train it again.")
+        return stem_encoder(design, facts.size, self.runtime)
 
     def unread(self, names: Sequence[str]) -> list[str]:
         """Those that the text tower would have to run for."""
         return [name for name in names if name.lower() not in self._stored and name.lower() not in self._remembered]
 
-    def text_embeddings(self, names: Sequence[str]) -> torch.Tensor:
+    def text_embeddings(self, names: Sequence[str]) -> np.ndarray:
         keys = [name.lower() for name in names]
         with self._lock:
             known = {key: self._remembered[key] for key in keys if key in self._remembered} | self._stored
         if new := [key for key in keys if key not in known]:
-            known |= dict(zip(new, self._encode_names(new), strict=True))
+            known |= zip(new, self._read_names(new), strict=True)
             with self._lock:
-                self._remembered.update((key, known[key].clone()) for key in new)
-                while len(self._remembered) > REMEMBERED_NAMES:
-                    self._remembered.popitem(last=False)
-        return torch.stack([known[key] for key in keys])
+                self._remembered.update((key, known[key].copy()) for key in new)
+        return np.stack([known[key] for key in keys])
 
-    @torch.no_grad()
-    def image_embedding(self, scene: Scene, view: View = PLAIN, mask: np.ndarray | None = None) -> torch.Tensor:
-        """`mask` covers the whole photo, at any resolution."""
-        key = (f"{self.encoder.key}/{self.digest}", view)
-        if mask is None and key in scene.passes:
-            return torch.from_numpy(scene.passes[key][0])
-        stem = torch.from_numpy(scene.features(self.encoder, view)[0])[None].to(self.device).float()
-        alpha = None if mask is None else torch.tensor(view.coverage(mask, self.encoder.size), device=self.device)[None]
-        embedding = self.learner.encode_image(stem, alpha)[0].cpu()
-        if mask is None:
-            scene.passes[key] = (embedding.numpy(),)
-        return embedding
+    def image_embedding(self, scene: Scene, view: View = PLAIN, mask: np.ndarray | None = None) -> np.ndarray:
+        """Of unit length. `mask` covers the whole photo, at any resolution."""
+        size = self.encoder.size
+        alpha = np.ones((size, size), np.float32) if mask is None else view.coverage(mask, size)
 
-    def conditions(self, scene: Scene, names: Sequence[str]) -> torch.Tensor:
+        def embed() -> Features:
+            return self.image_head.run(stem=scene.features(self.encoder, view)[0][None], alpha=alpha[None])
+
+        return scene.cached((self.image_head.key, view, hashlib.sha256(alpha.tobytes()).digest()), embed)[0][0]
+
+    def conditions(self, scene: Scene, names: Sequence[str]) -> np.ndarray:
         """The best name's embedding and the photo's, for the segmenter (equation 2)."""
-        texts, image = self.text_embeddings(names), self.image_embedding(scene)
-        return torch.stack([texts[(texts @ image).argmax()], image])
+        image, texts = self.image_embedding(scene), self.text_embeddings(names)
+        return np.stack([texts[(texts @ image).argmax()], image])
 
-    def object_embedding(self, scene: Scene, mask: np.ndarray, naming: str) -> torch.Tensor:
+    def object_embedding(self, scene: Scene, mask: np.ndarray, naming: str) -> np.ndarray:
         if naming in ("whole", "alpha"):
             return self.image_embedding(scene, PLAIN, mask if naming == "alpha" else None)
         view = close_view(mask, scene.photo.size)
         if naming == "crop":
             return self.image_embedding(scene, view)
-        return combine(self.image_embedding(scene), self.image_embedding(scene, view, mask))
+        both = self.image_embedding(scene) + self.manifest.close_weight * self.image_embedding(scene, view, mask)
+        return both / np.linalg.norm(both)
 
-    def name(self, embedding: torch.Tensor, names: Sequence[str]) -> Naming:
+    def name(self, embedding: np.ndarray, names: Sequence[str]) -> Naming:
         cosines = self.text_embeddings(names) @ embedding
-        probabilities = (self.learner.clip.logit_scale * cosines).softmax(dim=0).tolist()
-        scores = {
-            names[index]: probabilities[index] for index in cosines.argsort(descending=True, stable=True).tolist()
-        }
-        return Naming(scores, bool(cosines.max() >= (self._reference @ embedding).max() - FIT_MARGIN))
+        odds = np.exp(self.clip.facts.logit_scale * (cosines - cosines.max()))
+        scores = {names[index]: float(odds[index] / odds.sum()) for index in np.argsort(-cosines, kind="stable")}
+        return Naming(scores, bool(cosines.max() >= (self._reference @ embedding).max() - self.manifest.fit_margin))
 
-    def _encode_names(self, names: list[str]) -> torch.Tensor:
-        path = cache_folder() / "names" / hashlib.sha256(repr((self.digest, names)).encode()).hexdigest()
-        if path.exists():
-            return torch.from_numpy(FeatureStore.read(path)[0])
-        embeddings = encode_names(self.learner, names)
+    def _read_names(self, names: list[str]) -> np.ndarray:
+        path = cache_folder() / "names" / hashlib.sha256(repr((self.text_head.key, names)).encode()).hexdigest()
+        if saved := read_features(path):
+            return saved[0]
+        embeddings = []
+        with tqdm(desc="Reading names", total=len(names), delay=3, leave=False, disable=None) as bar:
+            for batch in batches(names, TEXT_BATCH):
+                embeddings += list(self.text_head.run(**text_inputs(batch, self.manifest.design, self.clip))[0])
+                bar.update(len(batch))
         if len(names) >= SAVED_FROM:
-            FeatureStore.write(path, (embeddings.numpy(),))
-        return embeddings
+            # An export may lie on a read-only card.
+            with contextlib.suppress(OSError):
+                write_features(path, (np.stack(embeddings),))
+        return np.stack(embeddings)
 
 
-def load_namer(prompts: Artifact[PromptsManifest], runtime: Runtime) -> Namer:
-    manifest, design, tensors = prompts.manifest, prompts.manifest.design, dict(prompts.tensors)
-    check_backbones(prompts, [design.clip])
-    clip, embeddings = load_clip(design.clip, runtime.device), tensors.pop(EMBEDDINGS, np.empty(0))
-    if design.first_block + design.depth > clip.depth or embeddings.shape != (len(manifest.vocabulary), clip.width):
-        raise CamoSpaceError(f"{prompts.source} does not match its backbone {design.clip.repo}. Train it again.")
-    learner = PromptLearner(design, clip).to(runtime.device)
-    restore(learner, tensors, prompts.source)
-    stored = dict(zip(map(str.lower, manifest.vocabulary), torch.tensor(embeddings).float(), strict=True))
-    return Namer(learner, stored, prompts.digest, runtime)
+def _stem(design: PromptDesign, device: str) -> Any:
+    from camo_space.backbones.modules.clip import load_clip
+    from camo_space.cocus.modules.prompt_learner import VisionStem
+
+    return VisionStem(load_clip(design.clip, device), design.first_block)
 
 
-@torch.no_grad()
-def encode_names(learner: PromptLearner, names: Sequence[str]) -> torch.Tensor:
-    starts = tqdm(range(0, len(names), TEXT_BATCH), "Reading names", unit="batch", delay=3, leave=False, disable=None)
-    return torch.cat(
-        [learner.encode_text(learner.text_stem(names[start : start + TEXT_BATCH])).cpu() for start in starts]
-    )
+def _head(name: str, *arguments: Any) -> Any:
+    from camo_space.cocus.modules import prompt_learner
+
+    return getattr(prompt_learner, name)(*arguments)

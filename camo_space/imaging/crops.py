@@ -33,14 +33,6 @@ def square_around(box: Box, size: tuple[int, int], scale: float, least: float = 
     return box_around((left + right) / 2, (top + bottom) / 2, side / size[0], side / size[1])
 
 
-def within(outer: Box, inner: Box) -> Box:
-    """`inner`, which is in shares of `outer`, in shares of the photo."""
-    left, top, right, bottom = outer
-    x = [min(1.0, left + share * (right - left)) for share in inner[::2]]
-    y = [min(1.0, top + share * (bottom - top)) for share in inner[1::2]]
-    return (x[0], y[0], x[1], y[1])
-
-
 def snapped(box: Box, steps: int) -> Box:
     """Grown to whole steps of the photo's sides, so that a slightly different box reuses a cached pass."""
     left, top, right, bottom = (edge * steps for edge in box)

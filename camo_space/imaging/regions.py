@@ -1,5 +1,7 @@
 """Where a coarse map says to look. Both methods show SAM that region, not the whole photo, at the same cost."""
 
+from dataclasses import dataclass
+
 import cv2
 import numpy as np
 
@@ -7,6 +9,8 @@ from camo_space.imaging.crops import bounding_box, box_around, snapped
 from camo_space.imaging.outlines import resize_map
 from camo_space.imaging.views import PLAIN, Box, View
 
+# The side of a soft map: about as fine as SAM outlines a close view.
+CANVAS = 640
 GRID = 112
 MAX_PARTS = 4
 # A part with less than this share of the largest one's mass is noise.
@@ -15,11 +19,24 @@ LEAST_MASS = 0.1
 CLOSE_SCALE, CLOSE_MARGIN, CLOSE_LEAST = 1.3, 0.1, 0.3
 CLOSE_STEPS = 32
 CLOSE_MOST_AREA = 0.65
-# In a close view this small the object spans few patches, so DINOv2 looks again too.
-SECOND_LOOK_AREA = 0.35
-PEAK_SIDE = 0.5
-# In cells. One stray patch is no peak.
-PEAK_BLUR = 0.7
+
+
+@dataclass(frozen=True)
+class Looks:
+    """Which views the encoders get, after DINOv2's first of the whole photo."""
+
+    close: bool = True
+    """Whether SAM sees only the region that was found."""
+    mirrored: bool = False
+    """Whether the mirror image is seen too, and the two answers averaged."""
+    again_up_to: float = 0.35
+    """In a view of up to this share of the photo the object spans few patches, so DINOv2 looks at it too."""
+
+    def at(self, close: View) -> list[View]:
+        return [close, View(close.crop, flip=True)] if self.mirrored else [close]
+
+    def again(self, view: View) -> bool:
+        return view.area <= self.again_up_to
 
 
 def close_view(coarse_map: np.ndarray, threshold: float) -> View:
@@ -30,12 +47,6 @@ def close_view(coarse_map: np.ndarray, threshold: float) -> View:
     sides = np.maximum(CLOSE_LEAST, CLOSE_SCALE * (far - corner) + CLOSE_MARGIN)
     view = View(snapped(box_around(*(corner + far) / 2, *sides), CLOSE_STEPS))
     return view if view.area <= CLOSE_MOST_AREA else PLAIN
-
-
-def around_peak(logits: np.ndarray) -> Box:
-    """A quarter of the map's area, around the place that looks most like an object."""
-    row, column = divmod(int(cv2.GaussianBlur(logits, (0, 0), PEAK_BLUR).argmax()), len(logits))
-    return box_around((column + 0.5) / len(logits), (row + 0.5) / len(logits), PEAK_SIDE, PEAK_SIDE)
 
 
 def holds_parts(view: View, coarse_map: np.ndarray, threshold: float) -> bool:
@@ -59,3 +70,13 @@ def area_of(view: View, canvas: np.ndarray) -> np.ndarray:
     """The cells of a whole-photo map that the view covers. Writing to them writes to the map."""
     left, top, right, bottom = (round(edge * len(canvas)) for edge in view.crop)
     return canvas[top:bottom, left:right]
+
+
+def probabilities(logits: np.ndarray, like: np.ndarray) -> np.ndarray:
+    """Enlarged to the shape of `like` first, which gives smoother outlines."""
+    return sigmoid(resize_map(logits, like.shape[::-1]))
+
+
+def sigmoid(logits: np.ndarray) -> np.ndarray:
+    """SciPy has it too, but is slow to import."""
+    return 0.5 + 0.5 * np.tanh(logits / 2)

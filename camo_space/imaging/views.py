@@ -7,6 +7,9 @@ from PIL import Image
 
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as shares of the photo's width and height."""
+Point = tuple[float, float, bool]
+"""x and y as shares of a photo's or a view's width and height, and whether that spot is on the object."""
+
 WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 
 
@@ -21,6 +24,15 @@ class View:
     def area(self) -> float:
         """As a share of the photo's."""
         return (self.crop[2] - self.crop[0]) * (self.crop[3] - self.crop[1])
+
+    def to_photo(self, x: float, y: float) -> tuple[float, float]:
+        """From shares of the crop to shares of the photo."""
+        left, top, right, bottom = self.crop
+        return left + x * (right - left), top + y * (bottom - top)
+
+    def from_photo(self, x: float, y: float) -> tuple[float, float]:
+        left, top, right, bottom = self.crop
+        return (x - left) / (right - left), (y - top) / (bottom - top)
 
     def render(
         self, image: Image.Image, size: int, resample: Image.Resampling = Image.Resampling.BICUBIC

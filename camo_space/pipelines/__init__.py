@@ -1,11 +1,14 @@
-"""The three tasks. Each encodes a scene, then decodes it."""
+"""The three tasks. Each has a file, whose `segment` reads from the photo to the result."""
 
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.sources import Source
 from camo_space.options import PRESETS, TASKS
 from camo_space.pipelines.base import Pipeline
+from camo_space.pipelines.cos import CosPipeline
+from camo_space.pipelines.ovcos import OvcosPipeline
 from camo_space.pipelines.ragseg import RagSegPipeline
 from camo_space.ragseg.database import Database
+from camo_space.runtime.devices import Runtime
 
 __all__ = ["Pipeline", "pipeline"]
 
@@ -19,7 +22,7 @@ def pipeline(
     database: Source | Database | None = None,
     model: Source | None = None,
     prompts: Source | None = None,
-    device: str | None = None,
+    device: str | Runtime | None = None,
 ) -> Pipeline:
     """Make a callable that segments photos. Backbones load, and download, on its first call.
 
@@ -40,11 +43,4 @@ def pipeline(
             raise CamoSpaceError(f"{name} does not apply to the task {task}. Leave it out, or use {takers}.")
     if task == "rag-seg":
         return RagSegPipeline(preset, database, device)
-    if preset == "paper":
-        raise CamoSpaceError(
-            f"For {task}, 'paper' is a training recipe, and no such weights are bundled. "
-            "Use the preset fast or accurate, and pass weights trained that way as the model."
-        )
-    from camo_space.pipelines.cocus import CosPipeline, OvcosPipeline
-
     return CosPipeline(preset, model, device) if task == "cos" else OvcosPipeline(preset, model, prompts, device)

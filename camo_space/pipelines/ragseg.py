@@ -6,191 +6,159 @@ from typing import Any
 
 import numpy as np
 from PIL import Image
-from scipy.special import expit
 
-from camo_space.artifacts.catalog import DINO_PATCH, SAM_LARGE, SAM_TINY
-from camo_space.backbones import sam
+from camo_space.artifacts.catalog import DINO_PATCH
 from camo_space.backbones.dino import dino_encoder
-from camo_space.backbones.runtime import ImageEncoder, choose_runtime
+from camo_space.backbones.sam import Prompt, PromptedSam, map_inputs, sam_encoder
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.sources import Source
 from camo_space.imaging import regions
 from camo_space.imaging.outlines import resize_map
-from camo_space.imaging.scenes import Scene
+from camo_space.imaging.regions import CANVAS
+from camo_space.imaging.scenes import Features, Scene
 from camo_space.imaging.views import PLAIN, View
-from camo_space.options import Options, read_options
-from camo_space.pipelines.base import PLAINLY_EMPTY, Pipeline
-from camo_space.pipelines.drafts import CANVAS, Draft
-from camo_space.ragseg import prompts, retrieval
+from camo_space.options import Options
+from camo_space.pipelines import steps
+from camo_space.pipelines.base import Pipeline
+from camo_space.pipelines.presets import PRESETS
+from camo_space.ragseg import retrieval
 from camo_space.ragseg.database import Database
-from camo_space.results import Stages
+from camo_space.ragseg.prompts import Attempt
+from camo_space.results import Segmentation, Stages
+from camo_space.runtime.devices import Runtime, choose_runtime
+from camo_space.runtime.networks import ImageEncoder, Network
 
-# Section 4.2 and appendix E.6 of the paper.
-PAPER = Options(
-    threshold=0.3,
-    scoring="nearest",
-    top_k=1,
-    similarity="ip",
-    positive_points=10,
-    negative_points=10,
-    positive_threshold=0.95,
-    negative_threshold=0.005,
-    mask_prompt=True,
-)
-PAPER_SAM_SIZE = 1024
-# Chosen on cod-val, as is the blend below.
-OURS = Options(
-    scoring="fitted",
-    positive_points=5,
-    negative_points=5,
-    positive_threshold=0.7,
-    negative_threshold=0.2,
-    mask_prompt=True,
-)
-# The rest of the soft map is the retrieval map, ramped from 0 to 1 over this span around the threshold.
-SAM_WEIGHT = 0.85
+# In the soft map, the retrieval map is ramped from 0 to 1 over this span around the threshold.
 MAP_RAMP = 0.3
-# SAM leaves about this much doubt everywhere when it has no points.
-HAZE = 0.08
 # A second look at a small region refines the retrieval map, by this weight and at this side.
 SECOND_LOOK_WEIGHT = 0.7
 FINE_MAP = 128
-# SAM's averaged outlines are a little tight, so `accurate` adds this to their logits. Chosen on cod-val.
-LENIENCE = 0.5
 
 
 class RagSegPipeline(Pipeline):
     task = "rag-seg"
 
-    def __init__(self, preset: str, database: Source | Database | None, device: str | None) -> None:
-        paper = preset == "paper"
-        super().__init__(preset, choose_runtime(device, exact=paper))
-        if database is None:
-            database = "cod-paper" if paper else "cod"
+    def __init__(self, preset: str, database: Source | Database | None, device: str | Runtime | None) -> None:
+        self._plan = plan = PRESETS[preset]
+        self.runtime = choose_runtime(device, exact=plan.exact)
+        database = plan.database if database is None else database
         self.database = database if isinstance(database, Database) else Database.load(database)
         manifest = self.database.manifest
-        recipe = PAPER if paper else dataclasses.replace(OURS, threshold=manifest.threshold)
-        self.defaults = dataclasses.replace(recipe, prototypes=manifest.default_size, query_size=manifest.query_size)
-        self._sam_backbone = SAM_LARGE if paper else SAM_TINY
-        self._sam = sam.sam_encoder(self._sam_backbone, PAPER_SAM_SIZE if paper else sam.FAST_SIZE, self.runtime)
-        self._patches = self._dino(self.defaults)
+        own = Options(threshold=manifest.threshold, prototypes=manifest.default_size, query_size=manifest.query_size)
+        self.defaults = dataclasses.replace(own, **plan.prompting.defaults.given())
+        self._decoder = PromptedSam(plan.sam, plan.sam_size, self.runtime)
+        sam = sam_encoder(plan.sam, plan.sam_size, self.runtime)
+        super().__init__(plan, self._encoder(self.defaults), sam, [self.database.digest])
+
+    def segment(self, scene: Scene, options: Options) -> Segmentation:
+        draft = steps.corrected(self._draft(scene, options), scene, options.points, self.corrector)
+        return steps.result_of(draft, scene.photo)
+
+    def _draft(self, scene: Scene, options: Options) -> steps.Draft:
+        assert options.threshold is not None
+        plan, prompting = self._plan, self._plan.prompting
+        if steps.is_flat(scene.photo):
+            return steps.BLANK
+        retrieved, coarse = self._maps(scene, PLAIN, options)
+        confidence = self.database.manifest.calibration.confidence(self.evidence(scene, PLAIN, options))
+        if plan.empty_test and confidence < steps.PLAINLY_EMPTY:
+            faint = retrieved.clip(0, 1)
+            return steps.Draft(resize_map(faint, (plan.sam_size,) * 2), confidence, Stages(faint))
+
+        close = PLAIN
+        if plan.looks.close:
+            # The default options choose the view, so that no slider causes another pass.
+            usual = regions.close_view(self._maps(scene, PLAIN, self.defaults)[1], self.database.manifest.threshold)
+            close = usual if regions.holds_parts(usual, coarse, options.threshold) else PLAIN
+        looks = plan.looks.at(close)
+        if plan.looks.again(close):
+            coarse = resize_map(coarse, (FINE_MAP, FINE_MAP))
+            inside = regions.area_of(close, coarse)
+            closer = np.mean([look.oriented(self._maps(scene, look, options)[1]) for look in looks], axis=0)
+            inside += SECOND_LOOK_WEIGHT * (resize_map(closer, inside.shape[::-1]) - inside)
+
+        picture, side = Image.fromarray(coarse), self._decoder.mask_side
+        attempts = {
+            look: prompting.attempts(look.render(picture, side, Image.Resampling.BILINEAR), options) for look in looks
+        }
+        answers = [logits for look in looks for logits in self._answers(scene, look, attempts[look])]
+
+        soft_map = np.zeros((max(CANVAS, plan.sam_size),) * 2, np.float32)
+        seen = regions.area_of(close, soft_map)
+        for logits in answers:
+            seen += regions.probabilities(logits + plan.lenience, seen) / len(answers)
+        ramped = (0.5 + (resize_map(coarse, soft_map.shape) - options.threshold) / MAP_RAMP).clip(0, 1)
+        soft_map += prompting.map_weight * (ramped - soft_map)
+        soft_map = ((soft_map - prompting.haze) / (1 - 2 * prompting.haze)).clip(0, 1)
+        stages = _stages(coarse, attempts[close][-1] if attempts[close] else [], close, scene.photo.size)
+        return steps.Draft(soft_map, confidence, stages, steps.FOUND if plan.empty_test else 0)
 
     def resolve(self, **options: Any) -> Options:
-        given = read_options(self.task, options).given()
-        resolved = dataclasses.replace(self.defaults, **given)
+        resolved, given = (
+            super().resolve(**options),
+            {name: value for name, value in options.items() if value is not None},
+        )
         size = self.database.checked_size(resolved.prototypes)
-        if given.get("query_size", 0) % DINO_PATCH:
+        if (resolved.query_size or 0) % DINO_PATCH:
             raise CamoSpaceError(
                 f"query_size is {resolved.query_size}; expected a multiple of {DINO_PATCH}, such as 448."
             )
-        paper = self.preset == "paper"
+        boxes = self._plan.prompting.boxes
         for name, applies, needs in (
             ("top_k", resolved.scoring == "nearest", "scoring='nearest'"),
             ("similarity", resolved.scoring == "nearest", "scoring='nearest'"),
             ("positive_threshold", resolved.positive_points, "positive_points above 0"),
             ("negative_threshold", resolved.negative_points, "negative_points above 0"),
-            ("threshold", resolved.mask_prompt or not paper, "the mask prompt under the paper preset"),
+            ("threshold", resolved.mask_prompt or boxes, "the mask prompt under the paper preset"),
         ):
             if name in given and not applies:
                 raise CamoSpaceError(f"{name} applies only with {needs}. Set that, or leave {name} out.")
-        if paper and not (resolved.mask_prompt or resolved.positive_points or resolved.negative_points):
+        if not (boxes or resolved.mask_prompt or resolved.positive_points or resolved.negative_points):
             raise CamoSpaceError("With no points and no mask prompt, SAM gets no prompt. Turn one of them on.")
         if resolved.scoring == "fitted":
             return dataclasses.replace(resolved, top_k=None, similarity=None)
-        if given.get("top_k", 1) > size:
+        if (resolved.top_k or 1) > size:
             raise CamoSpaceError(f"top_k is {resolved.top_k}, but only {size} prototypes are searched. Lower it.")
         similarity = resolved.similarity or ("cosine" if self.database.manifest.space.unit_length else "ip")
         return dataclasses.replace(resolved, top_k=resolved.top_k or 1, similarity=similarity)
 
+    @property
+    def networks(self) -> list[Network]:
+        return [self._dino, self._sam, self._decoder.network]
+
     def evidence(self, scene: Scene, view: View, options: Options) -> float:
         """What the database's calibration turns into a confidence. It always reads the fitted map."""
-        return retrieval.evidence(self._retrieve(scene, view, dataclasses.replace(options, scoring="fitted")))
+        fitted = dataclasses.replace(options, scoring="fitted", top_k=None, similarity=None)
+        return retrieval.evidence(self._maps(scene, view, fitted)[0])
 
-    def _dino(self, options: Options) -> ImageEncoder:
+    def _encoder(self, options: Options) -> ImageEncoder:
         assert options.query_size
         return dino_encoder(self.database.manifest.space.encoder, options.query_size, self.runtime)
 
-    def _digests(self) -> list[str]:
-        return [self.database.digest]
+    def _maps(self, scene: Scene, view: View, options: Options) -> Features:
+        """The map as retrieved, and as it prompts SAM."""
+        encoder = self._encoder(options)
 
-    def _encoders(self, options: Options) -> list[ImageEncoder]:
-        return [self._dino(options), self._sam]
+        def retrieve() -> Features:
+            patches = scene.features(encoder, view)[-1]
+            retrieved = retrieval.retrieve(patches, self.database, options)
+            return retrieved, retrieval.adapt_to_photo(retrieved, patches) if options.scoring == "fitted" else retrieved
 
-    def _close_encoders(self, look: View, options: Options) -> tuple[ImageEncoder, ImageEncoder | None]:
-        return self._sam, self._dino(options)
+        search = (options.prototypes, options.scoring, options.top_k, options.similarity)
+        return scene.cached((self.database.digest, encoder.key, view, search), retrieve)
 
-    def _is_found(self, confidence: float) -> bool:
-        # The paper's recipe has no test for an empty photo: whatever SAM outlines is found.
-        return self.preset == "paper" or super()._is_found(confidence)
-
-    def _retrieve(self, scene: Scene, view: View, options: Options) -> np.ndarray:
-        return retrieval.retrieve(scene.features(self._dino(options), view)[-1], self.database, options)
-
-    def _maps(self, scene: Scene, view: View, options: Options) -> tuple[np.ndarray, np.ndarray]:
-        """The map as retrieved, and as it prompts SAM. The scene keeps the default ones, which every call needs."""
-        key = (f"{self.database.digest}/{self._dino(options).key}/{options.scoring}", view)
-        usual = options.prototypes == self.defaults.prototypes and options.scoring == "fitted"
-        if usual and key in scene.passes:
-            return scene.passes[key][0], scene.passes[key][1]
-        raw, features = self._retrieve(scene, view, options), scene.features(self._dino(options), view)[-1]
-        maps = raw, retrieval.adapt_to_photo(raw, features) if options.scoring == "fitted" else raw
-        if usual:
-            scene.passes[key] = maps
-        return maps
-
-    def _close_view(self, scene: Scene) -> View:
-        if self.preset == "paper":
-            return PLAIN
-        return regions.close_view(self._maps(scene, PLAIN, self.defaults)[1], self.database.manifest.threshold)
-
-    def _draft(self, scene: Scene, options: Options) -> Draft:
-        assert options.threshold is not None
-        raw, coarse = self._maps(scene, PLAIN, options)
-        evidence = retrieval.evidence(raw) if options.scoring == "fitted" else self.evidence(scene, PLAIN, options)
-        confidence, paper = self.database.manifest.calibration.confidence(evidence), self.preset == "paper"
-        if confidence < PLAINLY_EMPTY and not paper:
-            return Draft(resize_map(raw.clip(0, 1), (self._sam.size,) * 2), confidence, Stages(raw.clip(0, 1)))
-        close = self._close_view(scene)
-        if not regions.holds_parts(close, coarse, options.threshold):
-            close = PLAIN
-        looks = self._looks(close)
-        if self._looks_again(close):
-            coarse = resize_map(coarse, (FINE_MAP, FINE_MAP))
-            inside = regions.area_of(close, coarse)
-            closer = np.mean([look.oriented(self._maps(scene, look, options)[1]) for look in looks], axis=0)
-            inside += SECOND_LOOK_WEIGHT * (resize_map(closer, inside.shape[::-1]) - inside)
-        attempts = {look: self._attempts(coarse, look, options) for look in looks}
-        soft_map = np.zeros((self._sam.size if paper else CANVAS,) * 2, np.float32)
-        seen = regions.area_of(close, soft_map)
-        answers = [logits for look in looks for logits in self._answers(scene, look, attempts[look])]
-        lenience = LENIENCE if self.preset == "accurate" else 0
-        for logits in answers:
-            seen += expit(resize_map(logits + lenience, seen.shape[::-1])) / len(answers)
-        if not paper:
-            sharpened = (0.5 + (resize_map(coarse, soft_map.shape) - options.threshold) / MAP_RAMP).clip(0, 1)
-            soft_map = SAM_WEIGHT * soft_map + (1 - SAM_WEIGHT) * sharpened
-            soft_map = ((soft_map - HAZE) / (1 - 2 * HAZE)).clip(0, 1)
-        shown = attempts[close][-1] if attempts[close] else []
-        return Draft(soft_map, confidence, _stages(coarse, shown, close, scene.photo.size), close)
-
-    def _attempts(self, coarse: np.ndarray, look: View, options: Options) -> list[prompts.Attempt]:
-        prompt_map = look.render(Image.fromarray(coarse), self._sam.size // sam.MASK_STRIDE, Image.Resampling.BILINEAR)
-        return (prompts.paper_attempts if self.preset == "paper" else prompts.our_attempts)(prompt_map, options)
-
-    def _answers(self, scene: Scene, look: View, attempts: list[prompts.Attempt]) -> list[np.ndarray]:
+    def _answers(self, scene: Scene, look: View, attempts: list[Attempt]) -> list[np.ndarray]:
         """SAM's logits for each attempt, the photo's way round."""
-        if not attempts:
-            return []
-        decoder = sam.PromptedSam(self._sam_backbone, self.runtime.device, scene.features(self._sam, look))
-        return [look.oriented(np.max([decoder.decode(each)[0][0] for each in attempt], axis=0)) for attempt in attempts]
+        maps = map_inputs(scene.features(self._sam, look)) if attempts else {}
+        masks = ([self._decoder.decode(maps, prompt)[0] for prompt in attempt] for attempt in attempts)
+        return [look.oriented(np.max(parts, axis=0)) for parts in masks]
 
 
-def _stages(coarse: np.ndarray, chosen: Sequence[sam.Prompt], view: View, size: tuple[int, int]) -> Stages:
-    left, top, right, bottom = view.crop
-
+def _stages(coarse: np.ndarray, chosen: Sequence[Prompt], view: View, size: tuple[int, int]) -> Stages:
     def in_pixels(x: float, y: float) -> tuple[float, float]:
-        return (left + x * (right - left)) * size[0], (top + y * (bottom - top)) * size[1]
+        x, y = view.to_photo(x, y)
+        return x * size[0], y * size[1]
 
     points = tuple((*in_pixels(x, y), on_object) for prompt in chosen for x, y, on_object in prompt.points)
     boxes = tuple((*in_pixels(*prompt.box[:2]), *in_pixels(*prompt.box[2:])) for prompt in chosen if prompt.box)
-    return Stages(coarse, points=points, boxes_xyxy=boxes)
+    return Stages(coarse, points=points, boxes_xyxy=boxes, view=view)

@@ -1,6 +1,7 @@
 """From a retrieval map to SAM's prompts. A map that is to prompt comes at the size of SAM's mask input."""
 
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import cv2
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from camo_space.backbones.sam import Prompt
 from camo_space.imaging.crops import bounding_box
 from camo_space.imaging.regions import main_parts
+from camo_space.imaging.views import Point
 from camo_space.options import Options
 
 # The second attempt cuts the map this share of the way from the threshold to 1.
@@ -21,9 +23,23 @@ RING = (0.03, 0.12)
 CORE = 0.3
 PAPER_SEED = 0
 
-Point = tuple[float, float, bool]
 Attempt = list[Prompt]
 """Prompts whose masks together are one answer. Several answers are averaged."""
+
+
+@dataclass(frozen=True)
+class Prompting:
+    """How a map becomes prompts, and SAM's answers a soft map."""
+
+    attempts: Callable[[np.ndarray, Options], list[Attempt]]
+    defaults: Options
+    """What they leave out is the database's."""
+    boxes: bool
+    """Whether the prompts hold boxes, whatever the options."""
+    map_weight: float = 0.0
+    """The retrieval map's share of the soft map."""
+    haze: float = 0.0
+    """The doubt that SAM leaves everywhere when it has no points, which is taken off."""
 
 
 def paper_attempts(retrieval_map: np.ndarray, options: Options) -> list[Attempt]:
@@ -76,3 +92,36 @@ def _spread(region: np.ndarray, preference: np.ndarray, count: int) -> np.ndarra
 
 def _points(cells: np.ndarray, side: int, on_object: bool) -> list[Point]:
     return [((column + 0.5) / side, (row + 0.5) / side, on_object) for row, column in cells.tolist()]
+
+
+# Section 4.2 and appendix E.6 of the paper.
+PAPER = Prompting(
+    paper_attempts,
+    Options(
+        threshold=0.3,
+        scoring="nearest",
+        top_k=1,
+        similarity="ip",
+        positive_points=10,
+        negative_points=10,
+        positive_threshold=0.95,
+        negative_threshold=0.005,
+        mask_prompt=True,
+    ),
+    boxes=False,
+)
+# Chosen on cod-val.
+OURS = Prompting(
+    our_attempts,
+    Options(
+        scoring="fitted",
+        positive_points=5,
+        negative_points=5,
+        positive_threshold=0.7,
+        negative_threshold=0.2,
+        mask_prompt=True,
+    ),
+    boxes=True,
+    map_weight=0.15,
+    haze=0.08,
+)

@@ -19,7 +19,7 @@ from camo_space.errors import CamoSpaceError
 from camo_space.imaging.scenes import Scene
 from camo_space.options import TASKS, Options
 from camo_space.pipelines import Pipeline, pipeline
-from camo_space.pipelines.cocus import OvcosPipeline
+from camo_space.pipelines.ovcos import OvcosPipeline
 from camo_space.pipelines.ragseg import RagSegPipeline
 from camo_space.results import Segmentation
 
@@ -94,7 +94,7 @@ class Models:
         """On ZeroGPU the work is done on a copy of the scene, so the passes made there are brought back."""
         with self.turn:
             passes, outcome = self._work(scene, jobs)
-        scene.passes.update(passes)
+        scene.remember(passes)
         if isinstance(outcome, CamoSpaceError):
             raise outcome
         return [dataclasses.replace(result, photo=scene.photo) for result in outcome]
@@ -103,14 +103,14 @@ class Models:
         if os.getpid() != self._process:
             # OpenMP would wait for threads that did not survive the fork.
             torch.set_num_threads(1)
-        known = set(scene.passes)
+        known = set(scene.contents())
         outcome: list[Segmentation] | CamoSpaceError
         try:
             outcome = [self._answer(scene, job) for job in jobs]
         except CamoSpaceError as error:
             # Raised in a worker, it would reach the visitor without its message.
             outcome = error
-        return {key: features for key, features in scene.passes.items() if key not in known}, outcome
+        return {key: features for key, features in scene.contents().items() if key not in known}, outcome
 
     def _answer(self, scene: Scene, job: Job) -> Segmentation:
         find = self.pipeline_of(job)

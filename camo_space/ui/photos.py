@@ -19,8 +19,6 @@ PANEL_SIDE = 480
 MAX_PHOTOS = 40
 MAX_BYTES = 512 * 2**20
 KEPT_RESULTS = 6
-# A scene's first passes are of the whole photo. After them it gathers close views and clicks' votes without end.
-FIRST_PASSES, LATEST_PASSES = 16, 128
 
 
 class OpenPhoto:
@@ -47,8 +45,6 @@ class OpenPhoto:
         results = dict(self._results)
         if missing := [job for job in jobs if job not in results]:
             results |= zip(missing, models.run(self.scene, missing), strict=True)
-            for key in list(self.scene.passes)[FIRST_PASSES:-LATEST_PASSES]:
-                self.scene.passes.pop(key, None)
         latest = sorted(results, key=lambda job: job in jobs)[-KEPT_RESULTS:]
         self._results = {job: results[job] for job in latest}
         return [results[job] for job in jobs]

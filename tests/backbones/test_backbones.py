@@ -9,7 +9,7 @@ import torch
 import camo_space
 from camo_space.artifacts.catalog import SAM_TINY
 from camo_space.backbones import sam
-from camo_space.backbones.runtime import Runtime, normalise
+from camo_space.runtime.devices import Runtime, normalise
 from camo_space.imaging.photos import load_photo
 from camo_space.imaging.views import PLAIN
 from camo_space.synthetic import generate_scene
@@ -44,7 +44,8 @@ def test_the_runtimes_agree(task, module, monkeypatch):
 
 PREPARE = """
 import numpy, torch
-from camo_space.backbones.runtime import ImageEncoder, Runtime
+from camo_space.runtime.networks import ImageEncoder
+from camo_space.runtime.devices import Runtime
 class Network(torch.nn.Linear):
     def forward(self, pixels):
         return (super().forward(pixels),)

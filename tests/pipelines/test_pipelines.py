@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from camo_space import CamoSpaceError, pipeline
-from camo_space.backbones.runtime import ImageEncoder
+from camo_space.runtime.networks import ImageEncoder
 from camo_space.evaluation import evaluate, load_pairs
 from camo_space.hub.bundled import BUNDLED
 from camo_space.pipelines.drafts import Draft, blended

@@ -20,7 +20,7 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from camo_space import pipeline
-from camo_space.backbones.runtime import ImageEncoder
+from camo_space.runtime.networks import ImageEncoder
 from camo_space.data.pairs import load_pairs
 from camo_space.examples import gallery
 from camo_space.hub.bundled import BUNDLED

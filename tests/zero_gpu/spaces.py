@@ -12,7 +12,7 @@ _server = os.getpid()
 
 
 def GPU(duration):
-    from camo_space.backbones.runtime import ImageEncoder
+    from camo_space.runtime.networks import ImageEncoder
 
     encode = ImageEncoder.__call__
 

@@ -9,7 +9,7 @@ import torch
 from torch import nn
 from torch.nn.functional import adaptive_avg_pool2d, gelu
 
-from camo_space.backbones.sam import decoder_inputs
+from camo_space.backbones.modules.sam import decoder_inputs
 
 # The share of the spectrum's side that the high pass removes, and how much narrower the adapters are than SAM.
 HIGH_PASS_SIDE = 0.5

@@ -1,29 +1,24 @@
-"""Trained modules to an artifact's tensors and back."""
+"""Running a module through torch, and moving its weights to and from an artifact's tensors."""
 
-from collections.abc import Iterable, Mapping
-from pathlib import Path
-from typing import Any
+from collections.abc import Mapping
 
 import numpy as np
 import torch
 from torch import nn
 
-from camo_space.artifacts.catalog import Backbone
-from camo_space.artifacts.storage import Artifact
 from camo_space.errors import CamoSpaceError
+from camo_space.imaging.scenes import Features
+
+
+def run_module(module: nn.Module, inputs: Mapping[str, np.ndarray], device: str, *, half: bool) -> Features:
+    tensors = {name: torch.tensor(array, device=device) for name, array in inputs.items()}
+    with torch.no_grad(), torch.autocast("cuda", torch.float16, enabled=half):
+        outputs = module(**tensors)
+    return tuple((output.half() if half else output).cpu().numpy() for output in outputs)
 
 
 def tensors_of(module: nn.Module) -> dict[str, np.ndarray]:
     return {name: tensor.detach().half().cpu().contiguous().numpy() for name, tensor in module.named_parameters()}
-
-
-def check_backbones(artifact: Artifact[Any], backbones: Iterable[Backbone | None]) -> None:
-    """Someone else's artifact may name Hub repos, but no folder of this machine."""
-    for backbone in backbones:
-        if backbone and artifact.from_hub and Path(backbone.repo).exists():
-            raise CamoSpaceError(
-                f"{artifact.source} names the folder {backbone.repo!r} as a backbone; expected a Hub repo."
-            )
 
 
 def restore(module: nn.Module, tensors: Mapping[str, np.ndarray], source: str) -> None:

@@ -8,8 +8,8 @@ import torch
 from torch import nn
 from torch.nn.functional import gelu
 
-from camo_space.backbones.sam import grid_positions
-from camo_space.cocus.adapters import zeroed
+from camo_space.backbones.modules.sam import grid_positions
+from camo_space.cocus.modules.adapters import zeroed
 
 # SAM 2's tokens are object score, IoU, then four masks. Ours follows them.
 OBJECT_TOKEN, MASK_TOKEN, EDGE_TOKEN = 0, 2, 6

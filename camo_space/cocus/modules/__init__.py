@@ -1,0 +1,1 @@
+"""COCUS's trained parts as torch modules."""
