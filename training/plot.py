@@ -40,7 +40,7 @@ def main(
     if (kind := out.suffix.lower()[1:]) not in ("svg", "png"):
         raise CamoSpaceError(f"--out is {out}; expected a name that ends in .svg or .png.")
     # The axis's label is in the file's title too, which a PNG keeps as text.
-    output = OutputFile(out, "this plot", lambda content: TIME_AXIS.encode() in content)
+    target = OutputFile(out, "this plot", lambda content: TIME_AXIS.encode() in content)
     timings, *scored = (json.loads(path.read_bytes()) for path in (bench, *reports))
     common = set.intersection(*({photo["name"] for photo in report["per_photo"]} for report in scored))
     if not common:
@@ -60,7 +60,7 @@ def main(
     # Text stays text, which keeps the file small.
     with rc_context({"svg.fonttype": "none", "svg.hashsalt": "camo-space"}):
         figure.savefig(drawn, format=kind, metadata={"Date": None, "Title": f"{TIME_AXIS}, and accuracy"})
-    output.write(drawn.getvalue())
+    target.write(drawn.getvalue())
 
 
 if __name__ == "__main__":

@@ -61,11 +61,15 @@ class Picture:
 
     name: str
     read: Callable[[], bytes]
+    path: Path | None = None
+
+    def is_link_to(self, other: "Picture") -> bool:
+        return bool(self.path and other.path and self.path.samefile(other.path))
 
     @classmethod
     def at(cls, path: Path) -> "Picture":
         name = printable("/".join(path.parts[-2:]))
-        return cls(name, partial(read_file, path.absolute(), name))
+        return cls(name, partial(read_file, path.absolute(), name), path.absolute())
 
 
 @dataclass(frozen=True)

@@ -88,7 +88,7 @@ def decode_map(image: Image.Image, name: str, classes: Sequence[str] = (), legen
     if colours and legend and (mask := legend.select(image)) is not None:
         return mask
     numbered = colours and classes and not legend
-    if numbered or colours == 2 or low == high == 1 or not (_is_grey(image) or image.has_transparency_data):
+    if numbered or colours == 2 or low == high == 1 or not (_is_grey(image) or _paint(image)):
         return decode_mask(image, name, classes if numbered else ())
     if low < 0 or high > 65535:
         raise CamoSpaceError(f"{name} holds values from {low:g} to {high:g}; expected 0 to 1, 255 or 65535.")
@@ -108,17 +108,22 @@ def _is_grey(image: Image.Image) -> bool:
     return max(cv2.absdiff(red, green).max(), cv2.absdiff(green, blue).max()) <= 8
 
 
+def _paint(image: Image.Image) -> Image.Image | None:
+    """The opacity of paint on a clear layer, which marks the object whatever its colour."""
+    if not image.has_transparency_data:
+        return None
+    alpha = image.convert("RGBA").getchannel("A")
+    clearest, solidest = alpha.getextrema()
+    return alpha if clearest != solidest or solidest == 0 else None
+
+
 def _levels(image: Image.Image) -> tuple[np.ndarray, int | None]:
     """Brightness, and the number of colours if there are few."""
     if image.mode.startswith(("I", "F")):
         levels = np.nan_to_num(np.asarray(image, np.float32))
         return levels, count if (count := len(np.unique(levels))) <= FEW_LEVELS else None
-    if image.has_transparency_data:
-        layer = image.convert("RGBA")
-        clearest, solidest = layer.getchannel("A").getextrema()
-        if clearest != solidest or solidest == 0:
-            # Paint on a clear layer marks the object, whatever its colour.
-            return _levels(layer.getchannel("A"))
+    if paint := _paint(image):
+        return _levels(paint)
     if image.mode in ("1", "L"):
         image = image.convert("L")
         levels = np.asarray(image)

@@ -26,7 +26,7 @@ from camo_space.imaging.photos import SUFFIXES, Photo, load_photo, open_image, o
 
 CHECKING_THREADS = 4
 REMARKS = {
-    "again": "Counted once, being in more than one set: {}.",
+    "again": "Counted once, being a link or in more than one set: {}.",
     "copy": "The same photo and mask as an earlier pair of their set: {}. Each counts; --list can leave them out.",
     "resized": "Masks resized to fit their photos: {}.",
     "turned": "Masks turned a quarter clockwise to fit their photos, as COCUS's authors do: {}.",
@@ -199,7 +199,7 @@ def load_pairs(
     if len({name_key(pair.name) for pair in pairs}) < len(pairs) and len(named) > 1:
         pairs = [replace(pair, row=replace(pair.row, name=f"{pair.sets[0]}/{pair.name}")) for pair in pairs]
     vocabularies = {listing.vocabulary for listing in listings.values()}
-    notes = [f"{len(pairs)} pairs from {', '.join(named)}.", *notes, *remarks]
+    notes = [f"{len(pairs)} pair{'s' * (len(pairs) > 1)} from {', '.join(named)}.", *notes, *remarks]
     return PairSet(pairs, notes, vocabularies.pop() if len(vocabularies) == 1 else None)
 
 
@@ -240,7 +240,8 @@ def _checked(unchecked: list[Pair], options: DataOptions) -> tuple[list[Pair], l
     for pair, remarks in map_ahead(Pair.inspect, unchecked, CHECKING_THREADS):
         if (place := first.setdefault(pair.digest, len(pairs))) < len(pairs):
             earlier = pairs[place]
-            if (earlier.sets[0], earlier.row.group) != (pair.sets[0], pair.row.group):
+            same_set = (earlier.sets[0], earlier.row.group) == (pair.sets[0], pair.row.group)
+            if not same_set or pair.row.photo.is_link_to(earlier.row.photo):
                 pairs[place] = replace(earlier, sets=tuple(dict.fromkeys(earlier.sets + pair.sets)))
                 found["again"].append(pair.name)
                 continue

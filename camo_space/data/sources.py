@@ -39,6 +39,10 @@ def list_source(source: Source, options: DataOptions, preferred: str, token: str
     raise CamoSpaceError(f"There is no folder {source}; expected photos with masks, or a Hub dataset as owner/name.")
 
 
+def _walk(*folders: Path | None) -> list[Path]:
+    return list(dict.fromkeys(file for folder in folders if folder for file in walk_files(folder)))
+
+
 def _list_file(path: Path, options: DataOptions, preferred: str) -> Listing:
     suffix, listing = path.suffix.lower(), None
     if suffix == ".parquet":
@@ -46,8 +50,9 @@ def _list_file(path: Path, options: DataOptions, preferred: str) -> Listing:
     elif suffix in (".json", *_YAML):
         # COCO and CVAT keep annotations/ beside the photos' folders.
         home = path.absolute().parent
-        photos = options.photos or (home.parent if home.name.lower() in ("annotations", "labels") else path.parent)
-        others = [file for file in walk_files(photos) if file.suffix.lower() not in (".json", *_YAML)]
+        above = home.parent if home.name.lower() in ("annotations", "labels") else path.parent
+        files = _walk(path.parent, options.photos) if suffix in _YAML else _walk(options.photos or above)
+        others = [file for file in files if file.suffix.lower() not in (".json", *_YAML)]
         request = Request(path.parent, [path, *others], options, preferred)
         listing = read_yolo(request) if suffix in _YAML else _read_json_outlines(request)
     if listing:
@@ -59,8 +64,7 @@ def _list_file(path: Path, options: DataOptions, preferred: str) -> Listing:
 
 
 def _list_folder(root: Path, options: DataOptions, preferred: str) -> Listing:
-    files = dict.fromkeys(file for folder in (root, options.photos) if folder for file in walk_files(folder))
-    request = Request(root, list(files), options, preferred)
+    request = Request(root, _walk(root, options.photos), options, preferred)
     readers = [read_mask_folders, read_parquet, _read_json_outlines, read_yolo]
     # Class names and --photos mean outlines, even where masks were exported too.
     if options.photos or not all(name.isdecimal() for name in options.class_list):

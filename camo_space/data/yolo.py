@@ -1,6 +1,7 @@
 """Ultralytics YOLO segmentation: a text file for each photo, and a YAML file for the classes and splits."""
 
 import functools
+import os
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,8 @@ from pydantic import BaseModel, TypeAdapter
 
 from camo_space.data.annotations import Entry, list_entries
 from camo_space.data.documents import read_lines, read_text, validated
-from camo_space.data.listings import Listing, Request, split_of
+from camo_space.data.layouts import match_names
+from camo_space.data.listings import Listing, Request
 from camo_space.data.path_index import PathIndex, parts_of
 from camo_space.data.shapes import Drawing, Shape
 from camo_space.errors import CamoSpaceError
@@ -25,6 +27,7 @@ BOX_FIELDS = (5, 6)
 
 class YoloConfig(BaseModel):
     names: list[str] | dict[int, str] = []
+    path: str = ""
     kpt_shape: Any = None
     splits: dict[str, str | list[str]] = {}
     """Folders of photos, or text files that list photos."""
@@ -32,13 +35,10 @@ class YoloConfig(BaseModel):
 
 def read_yolo(request: Request) -> Listing | None:
     """None where no photo has a label file."""
-    texts = {parts_of(path): path for path in request.with_suffix(".txt")}
     class_lists = [path for path in request.files if path.name in CLASS_LISTS]
     configs = request.with_suffix(".yaml", ".yml")
-    # A text beside a photo is as often its caption.
-    beside = bool(configs or class_lists)
-    labels = {photo: _label_file(photo, texts, beside) for photo in request.photos}
-    if not any(labels.values()):
+    # Without either, a text beside a photo is more likely its caption.
+    if not (labels := _label_files(request, beside=bool(configs or class_lists))):
         return None
     path, config = _choose_config(configs, request.root)
     if config.kpt_shape:
@@ -53,15 +53,31 @@ def read_yolo(request: Request) -> Listing | None:
         drawing = Drawing(label or photo, shapes, (1, 1), stretches=True)
         return Entry(photo.name, [photo], drawing, known_empty=bool(label))
 
-    splits = _splits(config, path, request) or _folders([photo for photo in labels if labels[photo]], request.root)
-    return list_entries({name: map(entry, photos) for name, photos in splits.items()}, request)
+    given = {split: _photos_in(places, config, path, request) for split, places in config.splits.items()}
+    splits = {split: photos for split, photos in given.items() if photos} or _by_folder(labels, request.root)
+    listing = list_entries({name: map(entry, photos) for name, photos in splits.items()}, request)
+    if any(given.values()) and (absent := [split for split in given if not given[split]]):
+        listing.notes.append(f"{path.name} names a split that is not there: {', '.join(absent)}.")
+    if strays := sorted(labels.keys() - set().union(*splits.values())):
+        listing.notes.append(f"Left out, being in no split of {path.name}: {list_some([p.name for p in strays])}.")
+    return listing
 
 
-def _label_file(photo: Path, texts: dict[tuple[str, ...], Path], beside: bool) -> Path | None:
-    """Ultralytics puts labels/ in place of the last images/ in the photo's path."""
-    parts = parts_of(photo.with_suffix(".txt"))
-    last = max((place for place, part in enumerate(parts) if part == "images"), default=len(parts))
-    return texts.get((*parts[:last], "labels", *parts[last + 1 :])) or (texts.get(parts) if beside else None)
+def _label_files(request: Request, beside: bool) -> dict[Path, Path]:
+    """By photo. Ultralytics puts labels/ in place of the last images/ in the photo's path."""
+    texts = {parts_of(path.absolute()): path for path in request.with_suffix(".txt")}
+    labels = {}
+    for photo in request.photos:
+        parts = parts_of(photo.absolute().with_suffix(".txt"))
+        last = max((place for place, part in enumerate(parts) if part == "images"), default=len(parts))
+        if label := texts.get((*parts[:last], "labels", *parts[last + 1 :])) or (beside and texts.get(parts)):
+            labels[photo] = label
+    if labels or not request.options.photos:
+        return labels
+    # CVAT exports the labels alone unless it is told otherwise.
+    photos = {str(photo.with_suffix("")): photo for photo in request.photos}
+    exported = [(str(path.with_suffix("")), path) for parts, path in texts.items() if "labels" in parts]
+    return {photos[name]: label for name, label in match_names(list(photos.items()), exported).items()}
 
 
 def _choose_config(paths: list[Path], root: Path) -> tuple[Path, YoloConfig]:
@@ -75,43 +91,38 @@ def _choose_config(paths: list[Path], root: Path) -> tuple[Path, YoloConfig]:
         if isinstance(document, dict) and ("names" in document or {"nc", "train"} <= document.keys()):
             document["splits"] = {split: document[split] for split in SPLITS if document.get(split)}
             found[path] = validated(document, TypeAdapter(YoloConfig), path, "YOLO YAML")
+    # An exported model comes with a YAML file of names too.
+    found = {path: config for path, config in found.items() if config.splits} or found
     if len(found) > 1:
         raise CamoSpaceError(f"{root} holds {list_some(list(map(str, found)))}. Name the file that you mean.")
     return next(iter(found.items()), (root, YoloConfig()))
 
 
-def _splits(config: YoloConfig, source: Path, request: Request) -> dict[str, list[Path]]:
-    """Roboflow's paths start one folder too high, and it names splits that it did not export."""
-    folders, photos = request.below, PathIndex(request.photos)
-    places = PathIndex([*folders, *request.with_suffix(".txt")])
-
-    def photos_at(written: str) -> list[Path]:
-        found = places.find(written, source)
-        # The end of an absent valid/images matches train/images.
-        if len(found) != 1 or _split_at(written) not in (None, _split_at(found[0].absolute())):
-            return []
-        if found[0] in folders:
-            return folders[found[0]]
-        listed = {line: photos.find(line, found[0]) for line in read_lines(found[0])}
-        if missing := [line for line, matches in listed.items() if len(matches) != 1]:
-            raise CamoSpaceError(f"{found[0]} lists {list_some(missing)}, which cannot be found. Correct the list.")
-        return [photo for (photo,) in listed.values()]
-
-    splits = {
-        split: [photo for place in ([given] if isinstance(given, str) else given) for photo in photos_at(place)]
-        for split, given in config.splits.items()
-    }
-    return {split: found for split, found in splits.items() if found}
+def _photos_in(places: str | list[str], config: YoloConfig, source: Path, request: Request) -> list[Path]:
+    """Paths are matched by their ends: Roboflow's start one folder too high, and many are another machine's."""
+    known = PathIndex([*request.below, *request.with_suffix(".txt")])
+    photos: list[Path] = []
+    for given in [places] if isinstance(places, str) else places:
+        match known.find(written := f"{config.path}/{given}", source):
+            case [place] if place not in request.below:
+                photos += _listed_photos(place, PathIndex(request.photos))
+            # The very end of an absent valid/images would match train/images.
+            case [place] if place.parent == source.parent or parts_of(place)[-2:] == parts_of(written)[-2:]:
+                photos += request.below[place]
+    return photos
 
 
-def _split_at(path: str | Path) -> str | None:
-    return split_of("/".join(parts_of(path)[:-3:-1]))
+def _listed_photos(file: Path, photos: PathIndex) -> list[Path]:
+    listed = {line: photos.find(line, file) for line in read_lines(file)}
+    if missing := [line for line, matches in listed.items() if len(matches) != 1]:
+        raise CamoSpaceError(f"{file} lists {list_some(missing)}, which cannot be found. Correct the list.")
+    return [photo for (photo,) in listed.values()]
 
 
-def _folders(photos: list[Path], root: Path) -> dict[str, list[Path]]:
+def _by_folder(labels: dict[Path, Path], root: Path) -> dict[str, list[Path]]:
     folders = defaultdict(list)
-    for photo in photos:
-        folders[(photo.relative_to(root) if photo.is_relative_to(root) else photo).parent.as_posix()].append(photo)
+    for photo, label in labels.items():
+        folders[Path(os.path.relpath(label.parent, root)).as_posix()].append(photo)
     return folders
 
 

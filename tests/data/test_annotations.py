@@ -1,6 +1,8 @@
 import base64
 import io
 import json
+import pickle
+import tracemalloc
 from pathlib import Path
 
 import numpy as np
@@ -11,9 +13,10 @@ from hypothesis.extra.numpy import arrays
 from pycocotools import mask as coco_masks
 
 from camo_space import CamoSpaceError
+from camo_space.data import path_index
 from camo_space.data.shapes import Drawing, Rle, Shape
 from camo_space.evaluation import load_pairs
-from tests.samples import MASK, PHOTO, mask_image, put
+from tests.samples import MASK, PHOTO, mask_image, palette_mask, photo_of, put, rotated
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
@@ -200,3 +203,133 @@ def test_a_cut_off_file_is_named(folder):
     (folder / "a.json").write_text(json.dumps(labelme({}))[:50])
     with pytest.raises(CamoSpaceError, match=r"a\.json is not valid JSON"):
         load_pairs(folder)
+
+
+@given(st.lists(st.tuples(st.integers(-80, 400), st.integers(-80, 280)), min_size=3, max_size=30), st.integers(1, 300))
+def test_a_polygon_in_its_window_and_in_pieces_is_pycocotools_own(fifths, traced_at_once):
+    points = np.array([(100, 100), *fifths]) / 5
+    whole = coco_masks.decode(coco_masks.frPyObjects([points.ravel().tolist()], 40, 60)[0])
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("camo_space.data.shapes.TRACED_AT_ONCE", traced_at_once)
+        assert np.array_equal(Drawing(Path("x"), [Shape("polygon", "moth", points)]).paint((60, 40), "a"), whole)
+
+
+def test_a_long_outline_is_traced_in_bounded_pieces(monkeypatch):
+    lengths, trace = [], coco_masks.frPyObjects
+
+    def measured(rings, *size):
+        lengths.append(np.abs(np.diff(np.reshape(rings, (-1, 2)), axis=0)).max(1).sum())
+        return trace(rings, *size)
+
+    monkeypatch.setattr(coco_masks, "frPyObjects", measured)
+    zigzag = np.c_[np.linspace(0, 400, 5000), np.arange(5000) % 2 * 300]
+    Drawing(Path("x"), [Shape("polygon", "moth", zigzag)]).paint((400, 300), "a")
+    assert sum(lengths) > 1_400_000 and max(lengths) < 510_000
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        Shape("polygon", "moth", np.array(CORNERS) + 900),
+        Shape("rle", "moth", rle=Rle((2000, 2000), [2_000_000, 384, 1_999_616])),
+        Shape("mask", "moth", np.array(CORNERS), png=png_text(mask_image(MASK[8:24, 16:40]))),
+    ],
+)
+def test_a_small_shape_costs_only_its_own_area(shape):
+    drawing = Drawing(Path("x"), [shape])
+    assert drawing.paint((2000, 2000), "a").sum() == 384
+    tracemalloc.start()
+    mask = drawing.paint((2000, 2000), "a")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 1.2 * mask.nbytes
+
+
+def test_photos_that_labelme_embeds_are_not_kept_in_memory(folder):
+    put(folder / "b.json", labelme({}, imagePath="gone.png", imageData=png_text(PHOTO)))
+    assert len(pickle.dumps(load_pairs(folder))) < len(png_text(PHOTO)) / 2
+
+
+@pytest.mark.parametrize("tool", ["labelme", "one coco file", "a coco file each", "coco files apart"])
+def test_cameras_that_repeat_a_name(tmp_path, tool):
+    cameras = ["north/100MEDIA", "south/100MEDIA", "south/101MEDIA"]
+    if tool == "coco files apart":
+        cameras = ["cam 1", "cam 10", "cam 2"]
+    for camera in cameras:
+        put(tmp_path / camera / "a.JPG", photo_of(camera))
+        if tool == "labelme":
+            put(tmp_path / camera / "a.json", labelme({}))
+        elif tool != "one coco file":
+            name = f"{camera}/coco.json" if tool == "a coco file each" else f"annotations/{camera}_coco.json"
+            put(tmp_path / name, coco((0, "moth", POLYGON)))
+    if tool == "one coco file":
+        files = [f"D:/cards/{camera}/a.JPG" for camera in cameras]
+        put(tmp_path / "coco.json", coco(*[(index, "moth", POLYGON) for index in range(3)], files=files))
+    assert sorted(load_pairs(tmp_path).names) == [f"{camera}/a" for camera in cameras]
+
+
+def test_finding_a_photo_does_not_look_at_every_cameras(monkeypatch):
+    index = path_index.PathIndex([Path(f"/cards/cam{number}/images/a.jpg") for number in range(300)])
+    index.find("a.jpg", Path("/cards/cam0/coco.json"))
+    looked_at = []
+    monkeypatch.setattr(Path, "absolute", lambda path: looked_at.append(path) or path)
+    assert index.find("a.jpg", Path("/cards/cam7/coco.json")) == [Path("/cards/cam7/images/a.jpg")]
+    assert len(looked_at) < 5 and len(index.find("a.jpg", Path("/cards/coco.json"))) == 300
+
+
+def test_an_unannotated_photo_is_noticed_though_another_camera_has_its_name(tmp_path):
+    for name in ("north/1.jpg", "north/2.jpg", "south/2.jpg"):
+        put(tmp_path / name, photo_of(name))
+    put(tmp_path / "c.json", coco((0, "moth", POLYGON), (1, "moth", POLYGON), files=["north/1.jpg", "south/2.jpg"]))
+    assert load_pairs(tmp_path, unannotated_empty=True).names == ["north/1", "south/2", "north/2"]
+
+
+def test_another_splits_photos_are_not_taken_as_empty(folder):
+    put(folder / "b.jpg", PHOTO)
+    put(folder / "instances_train.json", coco((0, "moth", POLYGON)))
+    put(folder / "instances_val.json", coco((0, "moth", POLYGON), files=["b.jpg"]))
+    assert load_pairs(folder, unannotated_empty=True).names == ["a"]
+
+
+@pytest.mark.parametrize("orientation", [1, 3, 6, 8])
+@pytest.mark.parametrize("written", ["images/a b.jpg", "upload/1/0fa1b2c3-a b.jpg", "/data/local-files/?d=a%20b.jpg"])
+def test_label_studio_scales_an_upright_outline_to_the_stored_size(tmp_path, orientation, written):
+    put(tmp_path / "images/a b.jpg", PHOTO, exif=rotated(orientation))
+    document = coco((0, "moth", [[0, 0, 30, 0, 30, 10, 0, 10]]), files=[written])
+    put(tmp_path / "result.json", {**document, "info": {"contributor": "Label Studio"}})
+    for choice in (None, "stored"):
+        pairs = load_pairs(tmp_path, mask_orientation=choice)
+        expected = np.zeros(pairs[0].photo.size[::-1], bool)
+        expected[: expected.shape[0] // 4, : expected.shape[1] // 2] = True
+        assert np.array_equal(pairs[0].mask, expected) and len(pairs.notes) == 1
+
+
+OTHER_TASKS = {
+    "captions_val2017": [{"id": 1, "image_id": 0, "caption": "A moth."}],
+    "panoptic_val2017": [{"image_id": 0, "file_name": "a.png", "segments_info": []}],
+    "person_keypoints_val2017": [{"image_id": 0, "category_id": 0, "segmentation": LEAF, "keypoints": [1, 1, 2]}],
+    "stuff_val2017": [{"image_id": 0, "category_id": 0, "segmentation": compressed(~MASK)}],
+}
+
+
+@pytest.mark.parametrize("photos", ["val2017", "images/val2017"])
+def test_coco_as_it_is_downloaded(tmp_path, photos):
+    put(tmp_path / photos / "a.jpg", PHOTO)
+    put(tmp_path / "annotations/panoptic_val2017/a.png", palette_mask(~MASK, [0, 0, 0, 9, 90, 200]))
+    put(tmp_path / "annotations/image_info_test2017.json", {"images": coco()["images"]})
+    put(tmp_path / "annotations/instances_train2017.json", coco((0, "moth", POLYGON), files=["unfetched.jpg"]))
+    put(tmp_path / "annotations/instances_val2017.json", coco((0, "moth", POLYGON)))
+    for name, annotations in OTHER_TASKS.items():
+        put(tmp_path / f"annotations/{name}.json", {**coco(), "annotations": annotations})
+    assert [np.array_equal(pair.mask, MASK) for pair in load_pairs(tmp_path)] == [True]
+    for name, held in [("captions_val", "captions"), ("panoptic_val", "panoptic"), ("image_info_test", "a list")]:
+        with pytest.raises(CamoSpaceError, match=rf"no outlines in {name}2017\.json \({held}"):
+            load_pairs(tmp_path / f"annotations/{name}2017.json")
+    assert load_pairs(tmp_path / "annotations/person_keypoints_val2017.json")[0].mask.sum() == 100
+
+
+def test_the_coco_file_of_a_split_that_is_not_chosen_is_not_read(tmp_path):
+    put(tmp_path / "val/a.jpg", PHOTO)
+    put(tmp_path / "instances_val.json", coco((0, "moth", POLYGON)))
+    put(tmp_path / "instances_train.json", "{ still downloading")
+    assert load_pairs(tmp_path, split="val").names == ["a"]

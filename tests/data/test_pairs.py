@@ -1,5 +1,8 @@
 import io
 import pickle
+import shutil
+import subprocess
+import sys
 import unicodedata
 
 import datasets
@@ -306,7 +309,7 @@ def test_a_hub_dataset(dataset_hub, tmp_path):
     assert load_pairs("alice/moths", **chosen).names == ["a", "b"]
     pairs = load_pairs("alice/moths", split="test", **chosen)
     assert (pairs.names, pairs.labels, pairs[0].photo.size) == ([owl], ["owl"], PHOTO.size)
-    assert np.array_equal(pairs[0].mask, MASK)
+    assert np.array_equal(pickle.loads(pickle.dumps(pairs))[0].mask, MASK)
     assert load_pairs("alice/moths", put_pairs(tmp_path / "mine", "c"), **chosen).names == ["a", "b", "c"]
     with pytest.raises(CamoSpaceError, match="its image columns are: shot, outline"):
         load_pairs("alice/moths")
@@ -326,3 +329,55 @@ def test_a_local_copy_of_a_hub_dataset(dataset_hub, tmp_path):
 @pytest.mark.parametrize(("name", "count"), [("cod-val", 305), ("polyp-val", 40)])
 def test_real_sets_raise_no_false_alarm(shared_data, name, count):
     assert load_pairs(shared_data / name).notes == [f"{count} pairs from {name}."]
+
+
+def test_the_same_pairs_named_twice_count_once(tmp_path):
+    one = put_pairs(tmp_path / "all/one", "a", "b")
+    put_pairs(tmp_path / "all/two", "c")
+    copy = shutil.copytree(one, tmp_path / "elsewhere/one")
+    for kind, suffix in (("images", "jpg"), ("masks", "png")):
+        (copy / f"{kind}/a.{suffix}").rename(copy / f"{kind}/renamed.{suffix}")
+    (tmp_path / "link").symlink_to(one)
+    for other, count in [(one, 2), (tmp_path / "link", 2), (copy, 2), (one.parent, 3)]:
+        pairs = load_pairs(one, other)
+        assert len(pairs) == count and "counted once" in pairs.notes[-1].lower()
+    assert load_pairs(one, copy)[0].sets == ("all/one", "elsewhere/one")
+    assert len(load_pairs(tmp_path)) == 3
+
+
+def test_within_a_set_a_link_counts_once_and_a_copy_is_named(tmp_path):
+    put_pairs(tmp_path, "a")
+    for kind, suffix in (("images", "jpg"), ("masks", "png")):
+        (tmp_path / f"{kind}/b.{suffix}").symlink_to(f"a.{suffix}")
+        shutil.copy(tmp_path / f"{kind}/a.{suffix}", tmp_path / f"{kind}/c.{suffix}")
+    pairs = load_pairs(tmp_path)
+    assert pairs.names == ["a", "c"] and "an earlier pair of their set: c." in pairs.notes[-1]
+
+
+def test_the_digest_covers_the_photo_and_what_the_mask_marks(tmp_path):
+    def digest(folder, name="a", **layout):
+        return load_pairs(put_pairs(tmp_path / folder, name, **layout))[0].digest
+
+    assert digest("png") == digest("bmp", masks="gt/{}.bmp", mask=MASK.astype(np.uint8))
+    assert len({digest("png"), digest("flipped", mask=MASK[::-1]), digest("other", "b")}) == 3
+
+
+def test_a_list_chooses_pairs(tmp_path):
+    one, two = put_pairs(tmp_path / "one", "a", "b.1", "été", "d"), put_pairs(tmp_path / "two", "a", mask=MASK[::-1])
+    (one / "masks/d.png").write_text("not read, since it is not listed")
+    listed = tmp_path / "list.txt"
+    listed.write_text(unicodedata.normalize("NFD", "Été \n\nb.1\na.jpg\n"), "utf-16", newline="\r\n")
+    assert load_pairs(one, list=listed).names == ["a", "b.1", "été"]
+    assert load_pairs(one, two, list=put(listed, "one/a\ntwo/a")).names == ["one/a", "two/a"]
+    for text, message in [("a\nb\nx", "names b, x, which the data does not hold"), ("\n", "is empty")]:
+        with pytest.raises(CamoSpaceError, match=message):
+            load_pairs(one, list=put(listed, text))
+
+
+def test_a_folder_is_read_without_the_heavy_imports(tmp_path):
+    script = """
+import sys
+from camo_space.evaluation import load_pairs
+assert load_pairs(sys.argv[1])[0].mask.any() and not {"torch", "datasets", "pyarrow"} & set(sys.modules)
+"""
+    subprocess.run([sys.executable, "-c", script, put_pairs(tmp_path, "a")], check=True)

@@ -5,13 +5,13 @@ import sys
 import numpy as np
 import pytest
 
-from camo_space import pipeline
-from camo_space.evaluation import evaluate, load_pairs
+from camo_space import CamoSpaceError, pipeline
+from camo_space.evaluation import evaluate, evaluate_predictions, load_pairs
 from camo_space.evaluation.metrics import score_map
 from camo_space.options import OPTION_SPECS
 from camo_space.synthetic import generate_scene
 from tests.commands import run
-from tests.samples import MASK, put, put_ovcamo, put_pairs
+from tests.samples import MASK, PHOTO, palette_mask, put, put_ovcamo, put_pairs, rotated
 
 
 def scores_of(tmp_path, *arguments):
@@ -32,6 +32,112 @@ def test_another_methods_predictions(tmp_path):
     assert "stretches" in report["protocol"]["stretch"] and "pysodmetrics" in report["protocol"]["versions"]
     assert "Predictions resized to their photos: a.png" in outcome.err
     assert outcome.out.splitlines()[2].split()[-1] == "0.667" and "2 of 3 photos" in outcome.out
+
+
+def scored(tmp_path, prediction, suffix="png", truth=None, **options):
+    data = put_pairs(tmp_path / "data", "a", mask=truth)
+    return evaluate_predictions(put(tmp_path / f"maps/a.{suffix}", prediction).parent, load_pairs(data, **options))
+
+
+LABEL_MAP = (MASK * 2 + np.roll(MASK, 16, 0)).astype(np.uint8)
+SOFT = np.where(MASK, 0.6, np.linspace(0, 0.3, 60))
+
+
+@pytest.mark.parametrize(
+    ("suffix", "mask"),
+    [
+        ("png", palette_mask(MASK, [0, 0, 0, 128, 0, 0])),
+        ("png", palette_mask(MASK, [0, 0, 0, 0, 0, 0])),
+        ("png", MASK * np.uint8(38)),
+        ("png", MASK.astype(np.uint16)),
+        ("png", MASK[..., None] * np.uint8([0, 0, 255])),
+        ("png", MASK[..., None] * np.uint8([0, 0, 0, 255])),
+        ("jpg", MASK[..., None] * np.uint8([255, 255, 255])),
+        ("tif", MASK.astype(np.float32)),
+    ],
+)
+def test_a_predicted_mask_is_read_as_a_true_one(tmp_path, suffix, mask):
+    assert scored(tmp_path, mask, suffix)["binary mask"]["IoU"] == 1
+
+
+@pytest.mark.parametrize(
+    ("suffix", "levels"),
+    [
+        ("png", (SOFT * 255).round().astype(np.uint8)),
+        ("png", (SOFT * 255).round().astype(np.uint8)[..., None].repeat(3, 2)),
+        ("png", (SOFT[..., None] * [0, 0, 0, 255] + [255, 0, 0, 0]).round().astype(np.uint8)),
+        ("png", (SOFT * 65535).astype(np.uint16)),
+        ("tif", SOFT.astype(np.float32)),
+    ],
+)
+def test_a_soft_map_stays_soft(tmp_path, suffix, levels):
+    report = scored(tmp_path, levels, suffix)
+    assert report["soft map"] == pytest.approx(score_map(SOFT, MASK), abs=0.005)
+    assert report["binary mask"]["MAE"] == 0 < report["soft map"]["MAE"]
+
+
+@pytest.mark.parametrize(
+    ("truth", "options"), [(LABEL_MAP, {"classes": "2"}), (~MASK, {"foreground": "black"})], ids=["classes", "black"]
+)
+def test_predictions_follow_the_masks_options_or_are_plain(tmp_path, truth, options):
+    for prediction in (truth, MASK):
+        assert scored(tmp_path, prediction, truth=truth, **options)["binary mask"]["IoU"] == 1
+
+
+def test_predictions_on_the_stored_pixels_of_a_rotated_photo(tmp_path):
+    data = put_pairs(tmp_path / "data", "a")
+    put(data / "images/a.jpg", PHOTO, exif=rotated(6))
+    for prediction in (MASK, np.rot90(MASK, -1)):
+        maps = put(tmp_path / "maps/a.png", prediction).parent
+        assert evaluate_predictions(maps, load_pairs(data, mask_orientation="stored"))["binary mask"]["IoU"] == 1
+
+
+@pytest.mark.parametrize(
+    ("suffix", "prediction", "message"),
+    [
+        ("png", LABEL_MAP, "reach only 2 of 255, like label maps"),
+        ("png", palette_mask(LABEL_MAP, [0, 0, 0, 128, 0, 0, 0, 128, 0]), "has many values"),
+        ("png", PHOTO.convert("RGBA"), "has many values"),
+        ("png", ~MASK, "look inverted"),
+        ("png", MASK.T, "one of them was rotated"),
+        ("tif", (SOFT * 20 - 10).astype(np.float32), "holds values from -10 to 2"),
+    ],
+)
+def test_what_is_neither_a_mask_nor_a_soft_map_is_refused(tmp_path, suffix, prediction, message):
+    with pytest.raises(CamoSpaceError, match=message):
+        scored(tmp_path, prediction, suffix)
+
+
+def test_each_set_has_rows_beside_the_pooled_ones(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    put_pairs(tmp_path / "sets/A", "1", "both")
+    put(put_pairs(tmp_path / "sets/B", "1", "both") / "images/1.jpg", PHOTO)
+    for name, mask in {"A/1": MASK, "A/both": MASK, "B/1": np.zeros_like(MASK)}.items():
+        put(tmp_path / f"maps/{name}.png", mask)
+    for data in (["sets/A", "sets/B"], ["sets"]):
+        report, outcome = scores_of(tmp_path, *data, "--predictions", "maps")
+        rows = [line.split() for line in outcome.out.splitlines() if "binary mask" in line]
+        expected = [("A", "2", "1.000"), ("B", "2", "0.500"), ("pooled", "3", "0.667")]
+        assert [(row[0], row[3], row[-1]) for row in rows] == expected
+        assert report["sets"]["B"]["scores"]["binary mask"]["IoU"] == 0.5
+        assert [photo["sets"] for photo in report["per_photo"]] == [["A"], ["A", "B"], ["B"]]
+    assert report["sets"]["A"]["digest"] == scores_of(tmp_path, "sets/A", "--predictions", "maps/A")[0]["digest"]
+    assert report["sets"]["A"]["digest"] != report["sets"]["B"]["digest"]
+
+
+def test_a_report_is_compact_and_holds_only_the_paths_that_were_typed(tmp_path, monkeypatch):
+    for split in ("train", "test"):
+        put_pairs(tmp_path / split, "a", "b", "c", mask=np.zeros_like(MASK))
+    for name in "ab":
+        put(tmp_path / f"maps/{name}.png", MASK)
+    put(tmp_path / "list.txt", "a\nb")
+    monkeypatch.chdir(tmp_path)
+    report, _ = scores_of(tmp_path, ".", "--predictions", "maps", "--list", "list.txt")
+    text = (tmp_path / "new/report.json").read_text()
+    assert tmp_path.name not in text
+    assert report["settings"] == {"predictions": "maps", "data": ["."], "every": 1, "only": None, "list": "list.txt"}
+    assert [json.loads(line.rstrip(",")) for line in text.splitlines()[-4:-2]] == report["per_photo"]
+    assert all(value == round(value, 4) for value in report["per_photo"][0]["soft map"].values())
 
 
 def test_a_missing_prediction_is_an_error(tmp_path):
