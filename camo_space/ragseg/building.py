@@ -33,7 +33,6 @@ PAPER_ITERATIONS = 200
 # FAISS clusters at most 256 points for each centroid, so keeping more would gain nothing.
 PAPER_PATCHES = 256 * PAPER_SIZE
 
-
 Item = TypeVar("Item")
 
 
@@ -58,6 +57,10 @@ def summarise(patches: Prototypes) -> Prototypes:
     Those of too small a cluster stay single, so that `reduce` can join them with their like in other photos.
     """
     bands, members = np.searchsorted([bound for bound, _ in BANDS], patches.masks), list[np.ndarray]()
+    if 0 < np.count_nonzero(bands) < LEAST_PATCHES:
+        # A tiny object would vanish in a large cluster, so its nearest patches stay free to make up the number.
+        nearest = np.argsort(patches.vectors @ patches.vectors[patches.masks.argmax()])[-LEAST_PATCHES:]
+        bands[nearest] = bands[nearest].clip(min=1)
     for band, (_, size) in enumerate(BANDS):
         inside = np.flatnonzero(bands == band)
         for rows in members_of(kmeans_groups(patches.vectors[inside], size, spherical=True)):
@@ -166,7 +169,7 @@ def fit_database(
 
 
 def without_single_patches(database: Database) -> Database:
-    """The database as it may leave this machine. One of format 1 is folded and fitted again, always alike."""
+    """The database as it may leave this machine. One of format 1 is folded and fitted again."""
     if database.manifest.least_patches >= LEAST_PATCHES:
         return database
     draft = database.manifest.model_copy(update={"ancestors": [tensors_digest(database.tensors)]})

@@ -3,6 +3,9 @@
 The process imports this module, so nothing here may lead to torch.
 """
 
+import os
+from types import ModuleType
+
 import numpy as np
 
 from camo_space.concurrency import run_apart
@@ -20,10 +23,16 @@ def flat_index(vectors: np.ndarray) -> bytes:
     return run_apart(JOB, _flat_index, vectors)
 
 
-def _kmeans(vectors: np.ndarray, size: int, spherical: bool, iterations: int, seed: int) -> np.ndarray:
+def _faiss() -> ModuleType:
+    # OpenMP's threads would spin while they wait, which on a busy machine makes a small k-means twenty times as slow.
+    os.environ.setdefault("OMP_WAIT_POLICY", "passive")
     import faiss
 
-    model = faiss.Kmeans(
+    return faiss
+
+
+def _kmeans(vectors: np.ndarray, size: int, spherical: bool, iterations: int, seed: int) -> np.ndarray:
+    model = _faiss().Kmeans(
         vectors.shape[1], size, niter=iterations, spherical=spherical, seed=seed, min_points_per_centroid=1
     )
     model.train(vectors)
@@ -31,8 +40,6 @@ def _kmeans(vectors: np.ndarray, size: int, spherical: bool, iterations: int, se
 
 
 def _flat_index(vectors: np.ndarray) -> bytes:
-    import faiss
-
-    index = faiss.IndexFlatIP(vectors.shape[1])
+    index = _faiss().IndexFlatIP(vectors.shape[1])
     index.add(vectors)
-    return faiss.serialize_index(index).tobytes()
+    return _faiss().serialize_index(index).tobytes()

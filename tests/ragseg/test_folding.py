@@ -49,6 +49,12 @@ def test_objects_of_one_patch_join_each_other_and_not_the_background():
     assert sorted(fine.masks)[-2:] == [0, 1]
 
 
+def test_the_only_object_takes_in_no_more_background_than_it_must():
+    vectors = unit_length(np.random.default_rng(0).standard_normal((1024, 16)))
+    fine = fitted([Prototypes(vectors, (np.arange(1024) < 2).astype(np.float32), np.ones(1024, np.float32))])
+    assert fine.masks.max() == 2 / LEAST_PATCHES
+
+
 def test_copies_that_were_already_averaged_count_as_one_patch():
     patches = photo(0, 0)
     stored = Prototypes(patches.vectors, patches.masks, 10 * patches.counts)
