@@ -71,7 +71,8 @@ class Destination:
             return frozenset(path for path, _ in self._blobs(self.head) - self._blobs(base)) if base else self.files
 
     def _blobs(self, commit: str | None) -> set[tuple[str, str | None]]:
-        info = self.api.repo_info(self.repo_id, repo_type=self.repo_type, revision=commit, files_metadata=True)
+        look = self.api.space_info if self.repo_type == "space" else self.api.model_info
+        info = look(self.repo_id, revision=commit, files_metadata=True)
         return {(file.rfilename, file.blob_id) for file in info.siblings or []}
 
     def check_keeps_edits(self, paths: Collection[str]) -> None:

@@ -10,7 +10,7 @@ from huggingface_hub import ModelCard
 from camo_space.artifacts.cards import LIBRARY, front_matter, kind_tag, render_card
 from camo_space.artifacts.catalog import Backbone
 from camo_space.artifacts.layout import CARD_FILE, MANIFEST_FILE, MAX_BYTES, TENSORS_FILE, TERMS_FILE
-from camo_space.artifacts.licenses import RESEARCH_LICENSE, choose_license, license_metadata, licenses_in
+from camo_space.artifacts.licenses import RESEARCH_LICENSE, choose_license, join_terms, license_metadata, licenses_in
 from camo_space.artifacts.manifests import DatabaseManifest, Manifest
 from camo_space.artifacts.storage import SETTINGS_CHECKSUM, Artifact, DamagedError, artifact_files, tensors_digest
 from camo_space.errors import CamoSpaceError
@@ -40,7 +40,7 @@ def check_can_push(
     """Raise now whatever would stop the push of a new artifact after a long build or training. Changes nothing."""
     destination = _claim(repo_id, token, kind, license and choose_license(license), private)
     if not replace:
-        _check_succeeds(destination, None)
+        _check_holds_no_artifact(destination)
         destination.check_keeps_edits(PUSHED_FILES)
     return destination
 
@@ -62,9 +62,14 @@ def push_artifact(
     terms = choose_license(license, artifact.manifest.license)
     _check_backbones_are_public(artifact)
     destination = _claim(repo_id, token, artifact.manifest.kind, license, private)
+    held = None if replace else _held(destination)
+    if held and not license:
+        # The folder does not record what an earlier push stated, and silence must not loosen that.
+        terms = choose_license(None, join_terms(held.manifest.license, terms))
     artifact = _as_shared(artifact, terms)
     if not replace:
-        _check_succeeds(destination, artifact)
+        if not (held and _succeeds(artifact, held)):
+            _check_holds_no_artifact(destination)
         if is_settled(destination, artifact):
             return HubId(destination.repo_id, destination.head)
     pin = push_files(destination, repo_files(artifact, destination.repo_id))
@@ -122,22 +127,21 @@ def _held(destination: Destination) -> Artifact[Manifest] | None:
     if not {MANIFEST_FILE, TENSORS_FILE} <= destination.files:
         return None
     with contextlib.suppress(DamagedError):
-        return load_artifact(HubId(destination.repo_id, destination.head), Manifest, token=destination.api.token)
+        token = cast(Token, destination.api.token)
+        return load_artifact(HubId(destination.repo_id, destination.head), Manifest, token=token)
     return None
 
 
-def _check_succeeds(destination: Destination, artifact: Artifact[Manifest] | None) -> None:
-    """What is there must be this artifact, or one that it grew from."""
-    if TENSORS_FILE not in destination.files:
-        return
-    if artifact and (held := _held(destination)):
-        ancestors = getattr(artifact.manifest, "ancestors", ())
-        if held.fingerprint == artifact.fingerprint or held.digest in ancestors:
-            return
-    raise WouldReplaceError(
-        f"{destination.repo_id} holds another artifact, and the new one did not grow from it. "
-        "It was left as it is: use another name, or add --replace."
-    )
+def _succeeds(artifact: Artifact[Manifest], held: Artifact[Manifest]) -> bool:
+    return held.fingerprint == artifact.fingerprint or held.digest in getattr(artifact.manifest, "ancestors", ())
+
+
+def _check_holds_no_artifact(destination: Destination) -> None:
+    if TENSORS_FILE in destination.files:
+        raise WouldReplaceError(
+            f"{destination.repo_id} holds another artifact, and the new one did not grow from it. "
+            "It was left as it is: use another name, or add --replace."
+        )
 
 
 def _check_backbones_are_public(artifact: Artifact[Manifest]) -> None:

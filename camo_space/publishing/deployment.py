@@ -42,11 +42,6 @@ def publish(
 
     api = _checked_account(owner, dry_run, report)
     places = _claim(api, repo_ids, space_id, tag, private) if api else {}
-    # A repo that is made private can be opened later; what was public cannot be taken back.
-    hide_new = private or any(place.private for place in places.values())
-    places = {
-        repo: place if place.head else dataclasses.replace(place, private=hide_new) for repo, place in places.items()
-    }
 
     # They are sent as the wheel has them, so that the Space gives the same masks. Their photos are public.
     artifacts = {name: load_artifact(name, Manifest) for name in repo_ids}
@@ -118,10 +113,10 @@ def _checked_account(owner: str, dry_run: bool, report: Report) -> HfApi | None:
 
 def _claim(api: HfApi, repo_ids: Mapping[str, str], space_id: str, tag: str, private: bool) -> dict[str, Destination]:
     types = dict.fromkeys(repo_ids.values(), "model") | {space_id: "space"}
-    return {
-        repo_id: Destination.claim(api, repo_id, tag=tag, private=private, repo_type=repo_type)
-        for repo_id, repo_type in types.items()
-    }
+    places = [Destination.claim(api, repo, tag=tag, private=private, repo_type=kind) for repo, kind in types.items()]
+    # A repo that is made private can be opened later; what was public cannot be taken back.
+    hidden = any(place.private for place in places)
+    return {place.repo_id: place if place.head else dataclasses.replace(place, private=hidden) for place in places}
 
 
 def _deploy(space: Destination, files: dict[str, bytes], flavor: SpaceHardware | None, report: Report) -> str:

@@ -127,6 +127,13 @@ def test_a_merge_is_shared_under_all_its_parts_terms(hub):
     assert all(f"licenses/{kind}/4.0" in files[card["license_link"]].decode() for kind in ("by-nc", "by-sa"))
 
 
+def test_a_later_push_without_a_licence_keeps_the_one_stated_before(hub):
+    first = push_artifact(database("moths", "cc0-1.0"), REPO, license="cc-by-nc-4.0")
+    assert push_artifact("moths", REPO) == first
+    push_artifact(merged("moths", database("crabs", None)), REPO)
+    assert Database.load(REPO).manifest.license == "cc0-1.0 and cc-by-nc-4.0"
+
+
 def test_terms_outlast_round_trips(hub):
     push_artifact(database("moths", "non-commercial-research"), REPO, license="cc-by-nc-4.0")
     push_artifact(REPO, "lab/moths", license="cc-by-nc-sa-4.0")
