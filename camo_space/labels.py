@@ -1,10 +1,11 @@
 """Vocabularies: names as people type them, and the ready lists."""
 
 import csv
+import itertools
 import os
 import re
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 
 from camo_space.errors import CamoSpaceError
@@ -18,10 +19,28 @@ MAX_FILE_BYTES = 1_000_000
 _SEPARATORS = re.compile("[,;\t\r\n\u3001\u060c\u061b\u2028\u2029]")
 _LIST_MARK = re.compile(r"^(?:[-*\u2022]|\d+[.)])\s+")
 _QUOTES = "\"'[]\u2018\u2019\u201c\u201d "
-_FILE_NAME = re.compile(r"[^,;\n]*\.(?:txt|csv|tsv)", re.IGNORECASE)
+_FILE_NAME = re.compile(r"[^,;\n]*\.(?:txt|csv|tsv|xlsx?)", re.IGNORECASE)
 # Comments, a pasted code fence, and Excel's note of its separator.
 _NO_NAMES = re.compile(r'^[^\S\n]*(?:"?#|```|"?sep=).*', re.MULTILINE)
-_HEADING = re.compile(r"(?:(?:class|label|species|common)[ _]?)?names?|labels?|class(?:es)?|species|category")
+# The headings of a column of names, from the surest: beside "Species", a "Class" is Amphibia.
+_HEADINGS = [
+    re.compile(pattern)
+    for pattern in (
+        r"(common|english|vernacular) ?names?|deutscher name|trivialname|nom commun|nom vernaculaire|nombre común",
+        r"((class|label|species|animal) ?)?names?|labels?|species|art(name)?|nom|espèce|nombre|especie|naam|soort",
+        r"(scientific|latin|taxon) ?names?|binomial|taxon|taxa|nom (scientifique|latin)|nombre científico",
+        r"class(es)?|categor(y|ies)|[\w ]+ names?",
+    )
+]
+_TITLE = re.compile(r"\b((check)?list|survey|report)\b|^(species|names) (of|in|at|for|from)\b|:$", re.IGNORECASE)
+# A heading lies this near the top, under any title.
+_TOP_ROWS = 6
+# Unicode, and the code pages in which Excel saves CSV on Windows and the Mac.
+_ENCODINGS = (
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "mac_roman"),
+    *(f"cp{page}" for page in (874, 932, 949, *range(1250, 1258))),
+    *("gb18030", "big5"),
+)
 
 
 def split_labels(text: str) -> tuple[str, ...]:
@@ -34,7 +53,10 @@ def read_labels(labels: Labels) -> tuple[str, ...]:
     if isinstance(labels, os.PathLike) or (isinstance(labels, str) and _names_a_file(labels)):
         path = Path(labels)
         text = _NO_NAMES.sub("", _text_of(path))
-        return _table_names(text, path) if path.suffix.lower() in (".csv", ".tsv") else split_labels(text)
+        try:
+            return _names_in(text, path)
+        except csv.Error as error:
+            raise CamoSpaceError(f"The labels file {path} is not a table: {error}.") from error
     if isinstance(labels, str):
         return split_labels(labels)
     names = list(labels) if isinstance(labels, Iterable) else [labels]
@@ -43,27 +65,59 @@ def read_labels(labels: Labels) -> tuple[str, ...]:
     return _tidied(names)
 
 
-def _table_names(text: str, path: Path) -> tuple[str, ...]:
-    """One row of names, or one column: the only one with words, or the only one with a heading such as "name"."""
-    try:
-        table = csv.reader(text.splitlines(keepends=True), delimiter=max(",;\t", key=text.count), skipinitialspace=True)
-        rows = [row for row in table if any(map(str.strip, row))]
-    except csv.Error as error:
-        raise CamoSpaceError(f"The labels file {path} is not a table: {error}.") from error
+def _names_in(text: str, path: Path) -> tuple[str, ...]:
+    """A table's column of names, or else a text's names. Titles and headings are none."""
+    is_table, lines = path.suffix.lower() in (".csv", ".tsv"), text.splitlines(keepends=True)
+    delimiters = sorted(",;\t", key=text.count, reverse=True) if is_table else ["\t"]
+    for delimiter in delimiters:
+        table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+        for row in itertools.islice(_filled(table), _TOP_ROWS):
+            named = _named_columns(row)
+            if named and (below := "".join(lines[table.line_num :]).strip("\r\n")):
+                if len(row) > 1:
+                    return _column(_rows(below, delimiter), named, path)
+                # A table of one column has no delimiter, whatever commas its names hold.
+                return _column(_rows(below, "\t"), named, path) if is_table else split_labels(below)
+    if not is_table:
+        return split_labels("".join(itertools.dropwhile(lambda line: _is_title(_SEPARATORS.split(line)), lines)))
+    rows = list(itertools.dropwhile(_is_title, _rows(text, delimiters[0])))
     if len(rows) < 2:
         return _tidied(rows[0] if rows else [])
-    columns: dict[int, list[str]] = {}
-    for row in rows:
-        for index, cell in enumerate(row):
-            columns.setdefault(index, []).append(cell)
-    named = [columns[index][1:] for index, cell in enumerate(rows[0]) if _HEADING.fullmatch(cell.strip().lower())]
-    worded = [cells for cells in columns.values() if any(map(str.isalpha, "".join(cells)))]
-    if len(candidates := named or worded) > 1:
+    # Words above a column of numbers are headings, in any language.
+    numbers = {index for row in rows[1:] for index, cell in enumerate(row) if cell.strip()} - _worded_columns(rows[1:])
+    rows = rows[1:] if numbers & _worded_columns(rows[:1]) else rows
+    return _column(rows, _worded_columns(rows), path)
+
+
+def _rows(text: str, delimiter: str) -> list[list[str]]:
+    return list(_filled(csv.reader(text.splitlines(keepends=True), delimiter=delimiter, skipinitialspace=True)))
+
+
+def _filled(rows: Iterable[list[str]]) -> Iterator[list[str]]:
+    return (row for row in rows if any(map(str.strip, row)))
+
+
+def _is_title(row: list[str]) -> bool:
+    return not "".join(row[1:]).strip() and (not row[0].strip() or bool(_TITLE.search(row[0].strip())))
+
+
+def _named_columns(row: list[str]) -> list[int]:
+    words = [" ".join(re.split(r"[\s_.-]+", re.sub(r"\(.{0,40}\)|[:*]", "", cell.lower()))).strip() for cell in row]
+    matches = ([index for index, cell in enumerate(words) if heading.fullmatch(cell)] for heading in _HEADINGS)
+    return next(filter(None, matches), [])
+
+
+def _worded_columns(rows: list[list[str]]) -> set[int]:
+    return {index for row in rows for index, cell in enumerate(row) if any(map(str.isalpha, cell))}
+
+
+def _column(rows: list[list[str]], candidates: Collection[int], path: Path) -> tuple[str, ...]:
+    if len(candidates) > 1:
         raise CamoSpaceError(
             f"The labels file {path} has {len(candidates)} columns that could hold the names. "
             "Keep one, or give just that one the heading 'name'."
         )
-    return _tidied(candidates[0] if candidates else [])
+    return _tidied(row[index] for row in rows for index in candidates if index < len(row))
 
 
 def _names_a_file(text: str) -> bool:
@@ -72,17 +126,21 @@ def _names_a_file(text: str) -> bool:
 
 
 def _text_of(path: Path) -> str:
+    import chardet
+
     try:
         if path.stat().st_size > MAX_FILE_BYTES:
             raise CamoSpaceError(
                 f"{path} is over {MAX_FILE_BYTES:,} bytes; expected a list of up to {MAX_LABELS} names."
             )
-        text = path.read_text(encoding="utf-8-sig")
+        data = path.read_bytes()
     except OSError as error:
         raise CamoSpaceError(f"The labels file {path} cannot be read: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        raise CamoSpaceError(f"The labels file {path} is not UTF-8 text. Save it as UTF-8.") from error
-    return text
+    found = chardet.detect(data, max_bytes=MAX_FILE_BYTES, include_encodings=_ENCODINGS, no_match_encoding=None)
+    try:
+        return data.decode(found["encoding"] or "")
+    except (LookupError, UnicodeDecodeError) as error:
+        raise CamoSpaceError(f"The labels file {path} is not text. Save it as CSV, in UTF-8.") from error
 
 
 def _tidied(names: Iterable[str]) -> tuple[str, ...]:

@@ -1,3 +1,5 @@
+import zipfile
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -49,6 +51,15 @@ def test_a_text_file(tmp_path, encoding):
         ("names.csv", "Species\r\nfrog\r\n\r\nstick insect\r\nMoth\r\n"),
         ("names.csv", "0,frog,\n1,stick insect,\n2,Moth,\n,,\n"),
         ("names.CSV", 'sep=;\nid;Common name;Remarks\n1;frog;"wet; green"\n2;stick insect\n3;Moth;"at\nnight"\n'),
+        ("names.csv", "Scientific name\nfrog\nstick insect\nMoth\n"),
+        ("names.csv", "scientificName,taxonID\nfrog,a1\nstick insect,a2\nMoth,a3\n"),
+        ("names.csv", "Tier;Anzahl\nfrog;2\nstick insect;1\nMoth;\n"),
+        ("names.csv", "Class,Latin name,Common name (EN)\nAmphibia,Rana,frog\nInsecta,,stick insect\nInsecta,,Moth"),
+        ("names.csv", "Black Forest, 2024;\n;\nNotes;Species:\nwet, green, small, loud;frog\n;stick insect\n;Moth\n"),
+        ("names.csv", "Species of the Black Forest\n\nfrog\nstick insect\nMoth\n"),
+        ("names.txt", "My checklist\nfrog, stick insect\nMoth\n"),
+        ("names.txt", "Plot 4\n\nTaxon\nfrog, stick insect\nMoth\n"),
+        ("names.txt", "Count\tName\r\n2\tfrog\r\n1\tstick insect\r\n0\tMoth\r\n"),
         ("names.tsv", "class_name\tcount\nfrog\t2\nstick insect\t1\nMoth\t0\n"),
     ],
 )
@@ -61,6 +72,8 @@ def test_a_table_keeps_its_cells_whole_and_two_columns_of_words_are_refused(tmp_
     path = tmp_path / "names.csv"
     path.write_text('"frog, green"\nmoth\n')
     assert read_labels(path) == ("frog, green", "moth")
+    path.write_text("Species\nBufo bufo (Linnaeus, 1758)\nmoth\n")
+    assert read_labels(path) == ("Bufo bufo (Linnaeus, 1758)", "moth")
     path.write_text("frog,Rana\nmoth,Biston\n")
     with pytest.raises(CamoSpaceError, match="2 columns"):
         read_labels(path)
@@ -72,11 +85,38 @@ def test_a_bare_word_is_a_name_even_beside_such_a_file(tmp_path, monkeypatch):
     assert read_labels("frog") == ("frog",)
 
 
-@pytest.mark.parametrize("encoding", ["utf-16", "utf-16-le", "cp1252"])
-def test_another_encoding_is_refused_not_misread(tmp_path, encoding):
-    (tmp_path / "names.txt").write_text("frog\ncam\u00e9l\u00e9on", encoding=encoding)
-    with pytest.raises(CamoSpaceError, match="UTF-8"):
-        read_labels(tmp_path / "names.txt")
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1252", "Erdkröte, Grünspecht, Waldkäuzchen, Großer Frostspanner"),
+        ("cp1252", "Phalène du bouleau, Crapaud épineux, Chouette hulotte"),
+        ("cp1252", "Búho real, Camaleón, Araña"),
+        ("cp1252", "Wilson\u2019s snipe, Cooper\u2019s hawk, frog"),
+        ("cp1250", "Ropucha obecná, Výr velký, Ještěrka, Křepelka"),
+        ("cp1251", "лягушка, мотылёк, заяц-беляк"),
+        ("cp932", "カエル, フクロウ, ナナフシ"),
+        ("mac_roman", "Erdkröte, Grünspecht, Waldkäuzchen"),
+        ("utf-16", "frog, caméléon"),
+        ("utf-8", "frog, é, 蛙"),
+    ],
+)
+def test_the_encodings_in_which_excel_saves(tmp_path, encoding, names):
+    (tmp_path / "names.csv").write_bytes(f"Name, {names}, ".replace(", ", "\r\n").encode(encoding))
+    assert read_labels(tmp_path / "names.csv") == tuple(names.split(", "))
+
+
+def test_a_workbook_is_refused_with_the_way_on(tmp_path):
+    with zipfile.ZipFile(tmp_path / "names.xlsx", "w") as workbook:
+        workbook.writestr("xl/sharedStrings.xml", "<t>frog</t>")
+    with pytest.raises(CamoSpaceError, match="Save it as CSV"):
+        read_labels(str(tmp_path / "names.xlsx"))
+
+
+@pytest.mark.parametrize("suffix", [".txt", ".csv"])
+@pytest.mark.parametrize("text", ["label,bottle,cap\n", "animals\npeople\nvehicles", "species A\nspecies B", "art\n"])
+def test_names_that_look_like_headings_are_kept(tmp_path, suffix, text):
+    (tmp_path / f"names{suffix}").write_text(text)
+    assert read_labels(tmp_path / f"names{suffix}") == split_labels(text)
 
 
 @pytest.mark.parametrize(
