@@ -2,14 +2,23 @@
 
 import dataclasses
 import difflib
-import math
-import numbers
+import functools
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import numpy as np
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    InstanceOf,
+    StrictBool,
+    StrictStr,
+    TypeAdapter,
+    ValidationError,
+)
 
 from camo_space.errors import CamoSpaceError
 
@@ -20,6 +29,17 @@ MAX_CLICKS = 100
 Click = tuple[float, float, bool]
 """x and y in the photo's pixels, and whether that spot is on the object."""
 Labels = str | os.PathLike[str] | Iterable[str]
+
+_UNWRAP = BeforeValidator(lambda value: value.item() if isinstance(value, np.generic) else value)
+_Number = Annotated[float, Field(strict=True, allow_inf_nan=False), _UNWRAP]
+_Side = Annotated[StrictBool | Literal[0, 1], _UNWRAP, AfterValidator(bool)]
+_Clicks = Annotated[tuple[tuple[_Number, _Number, _Side], ...], Field(max_length=MAX_CLICKS)]
+_Names = Annotated[tuple[StrictStr, ...], BeforeValidator(lambda v: tuple(v) if isinstance(v, Mapping) else v)]
+_OTHER_KINDS: dict[type, tuple[Any, str]] = {
+    bool: (Annotated[StrictBool, _UNWRAP], "True or False"),
+    list: (_Clicks, "a list such as [(410, 220, True)]: x, y, on the object"),
+    object: (StrictStr | InstanceOf[os.PathLike] | _Names, "text, a text file or a list of names"),
+}
 
 
 @dataclass(frozen=True)
@@ -85,38 +105,30 @@ def read_options(task: str, values: Mapping[str, Any]) -> Options:
         spec = OPTION_SPECS[name]
         if task not in spec.tasks:
             raise CamoSpaceError(f"{name} does not apply to the task {task}. Leave it out, or use {spec.tasks[0]}.")
-        checked[name] = _read_clicks(value) if name == "points" else _read_value(name, value, spec)
+        checked[name] = _checked(name, value)
     return Options(**checked)
 
 
-def _is_number(value: object) -> bool:
-    return isinstance(value, numbers.Real) and not isinstance(value, bool) and math.isfinite(value)
-
-
-def _read_value(name: str, value: Any, spec: OptionSpec) -> Any:
-    if spec.choices and not (isinstance(value, str) and value in spec.choices):
-        raise CamoSpaceError(f"{name} is {value!r}; expected one of: {', '.join(spec.choices)}.")
-    if spec.kind is bool and not isinstance(value, bool | np.bool_):
-        raise CamoSpaceError(f"{name} is {value!r}; expected True or False.")
-    if spec.bounds is None:
-        return value
-    low, high = spec.bounds
-    if not _is_number(value) or not low <= value <= high or (spec.kind is int and value != int(value)):
-        expected = "a whole number" if spec.kind is int else "a number"
-        raise CamoSpaceError(f"{name} is {value!r}; expected {expected} from {low} to {high}.")
-    return spec.kind(value)
-
-
-def _read_clicks(value: Any) -> tuple[Click, ...]:
+def _checked(name: str, value: Any) -> Any:
+    rule, expected = _rule(name)
     try:
-        clicks = [(x, y, on_object) for x, y, on_object in value]
-        valid = all(_is_number(x) and _is_number(y) and on_object in (0, 1) for x, y, on_object in clicks)
-    except (TypeError, ValueError):
-        valid = False
-    if not valid:
-        raise CamoSpaceError(
-            f"points is {value!r:.80}; expected a list such as [(410, 220, True)]: x, y, on the object."
-        )
-    if len(clicks) > MAX_CLICKS:
-        raise CamoSpaceError(f"{len(clicks)} points came; the limit is {MAX_CLICKS}.")
-    return tuple((float(x), float(y), bool(on_object)) for x, y, on_object in clicks)
+        return rule.validate_python(value)
+    except ValidationError as error:
+        if any(fault["type"] == "too_long" and not fault["loc"] for fault in error.errors()):
+            raise CamoSpaceError(f"Too many {name} came; the limit is {MAX_CLICKS}.") from None
+        raise CamoSpaceError(f"{name} is {value!r:.80}; expected {expected}.") from None
+
+
+@functools.cache
+def _rule(name: str) -> tuple[TypeAdapter[Any], str]:
+    """What an option takes, for pydantic and in words."""
+    spec = OPTION_SPECS[name]
+    if spec.choices:
+        return TypeAdapter(Literal[spec.choices]), f"one of: {', '.join(spec.choices)}"
+    if spec.bounds:
+        (low, high), whole = spec.bounds, spec.kind is int
+        within = Field(ge=low, le=high, multiple_of=1 if whole else None)
+        rule = TypeAdapter(Annotated[_Number, within, AfterValidator(round if whole else float)])
+        return rule, f"a {'whole ' * whole}number from {low} to {high}"
+    kind, expected = _OTHER_KINDS[spec.kind]
+    return TypeAdapter(kind), expected
