@@ -40,7 +40,9 @@ def caption(label: str | None, fits: bool | None) -> str | None:
 
 def preview(photo: Photo, max_side: int) -> Image.Image:
     """The photo, no larger than `max_side`."""
-    image = photo.working if max_side <= max(photo.working.size) else photo.full()
+    image = photo.working
+    if max(image.size) < min(max_side, max(photo.size)):
+        image = photo.full()
     scale = max_side / max(image.size)
     if scale >= 1:
         return image
@@ -74,7 +76,7 @@ def outline(image: Image.Image, mask: np.ndarray, colour: Colour) -> tuple[int, 
     contours, _ = cv2.findContours(
         cells[top : top + height, left : left + width], cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE, offset=(left, top)
     )
-    pen, stroke = ImageDraw.Draw(image), max(2, round(max(image.size) / 320))
+    pen, stroke = ImageDraw.Draw(image), max(2, round(_scale(image) / 320))
     for contour in contours:
         corners = cv2.approxPolyDP(contour, 0.7, closed=True).ravel().tolist()
         pen.line(corners + corners[:4], colour, stroke, joint="curve")
@@ -118,7 +120,7 @@ def with_prompts(
     """Mark points (a green plus on the object, a red minus off it) and boxes, given in the photo's pixels."""
     drawn = image.copy()
     pen, scale = ImageDraw.Draw(drawn), image.width / photo_size[0]
-    radius = max(4, round(max(image.size) / 75))
+    radius = max(4, round(_scale(image) / 75))
     stroke, arm = max(1, radius // 4), radius // 2
     for box in boxes_xyxy:
         pen.rectangle([side * scale for side in box], outline=COLOURS[2], width=stroke)
@@ -129,6 +131,11 @@ def with_prompts(
         if on_object:
             pen.line((x, y - arm, x, y + arm), PAPER, stroke)
     return drawn
+
+
+def _scale(image: Image.Image) -> int:
+    """The length that lines and letters grow with. On a strip they would outgrow the short side."""
+    return min(max(image.size), 3 * min(image.size))
 
 
 @functools.lru_cache(maxsize=16)
@@ -145,7 +152,7 @@ def _tag_text(index: int, label: str | None, *, numbered: bool) -> str:
 
 
 def _tag(image: Image.Image, text: str, box: tuple[int, int, int, int], colour: Colour) -> None:
-    size = max(11, round(max(image.size) / 34))
+    size = max(11, round(_scale(image) / 34))
     pen, font, margin = ImageDraw.Draw(image), _font(size), size // 3
     width, height = font.getlength(text) + 2 * margin, size + 2 * margin
     left = max(0, min(box[0] + (box[2] - width) / 2, image.width - width))

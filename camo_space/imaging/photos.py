@@ -1,9 +1,10 @@
-"""Photos as people save them, turned into upright RGB."""
+"""Photos as people save them, turned into upright sRGB."""
 
+import dataclasses
 import hashlib
 import io
-import math
 import os
+import re
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,23 +17,27 @@ import pillow_heif
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from camo_space.errors import CamoSpaceError
+from camo_space.imaging import limits, pngs
+from camo_space.imaging.capture_times import capture_time
+from camo_space.imaging.levels import array_image
+from camo_space.imaging.profiles import in_srgb
 
 PhotoSource = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
 # Encoders see at most 1024 px, so a copy of about that size serves every pass.
 WORKING_SIDE = 1024
-# The largest phone sensors give 199.8 million pixels.
-MAX_PIXELS = 200_000_000
-MAX_FILE_BYTES = 2**31
 # Named one by one, since some of Pillow's other readers start outside programs.
-FORMATS = ("JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF", "BMP", "GIF", "JPEG2000", "PPM")
+FORMATS = ("JPEG", "PNG", "WEBP", "HEIF", "AVIF", "BMP", "GIF", "JPEG2000", "PPM")
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".webp", ".tif", ".tiff", ".heic", ".heif", ".hif", ".avif"}
     | {".bmp", ".gif", ".jp2", ".ppm", ".pgm", ".pbm"}
 )
-# Sensors write these depths into 16-bit files without scaling them.
-BIT_DEPTHS = (8, 10, 12, 14, 16)
 
+_TIFF = re.compile(rb"II[*+]\0|MM\0[*+]")
+# Canon's CR2, CR3 and CRW, Phase One's, Olympus's, Panasonic's, Fujifilm's, Minolta's and Sigma's.
+_CAMERA_RAW = re.compile(
+    rb"II\*\0....(CR\x02|IIII)|....ftypcrx |II....HEAPCCDR|IIR[OS]|MMOR|IIU\0|FUJIFILM|\0MRM|FOVb", re.DOTALL
+)
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -42,11 +47,12 @@ _TURNS = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-_DECODER_ERRORS = (OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, struct.error)
+_DECODER_ERRORS = (
+    *(OSError, ValueError, SyntaxError, EOFError, RuntimeError, TypeError, LookupError, ArithmeticError),
+    struct.error,
+)
 
 pillow_heif.register_heif_opener(thumbnails=False, depth_images=False, aux_images=False)
-if Image.MAX_IMAGE_PIXELS:
-    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS)
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,22 +64,47 @@ class Photo:
     """Width and height at full size."""
     digest: str
     """Identifies the content, for caches."""
-    working: Image.Image = field(repr=False)
-    """Upright RGB; reduced when the photo is much larger than `WORKING_SIDE`."""
-    captured_at: datetime | None = None
-    original: bytes | Image.Image | None = field(default=None, repr=False)
-    """The file's bytes or the full picture, kept only where `working` is reduced or lacks its transparency."""
+    captured_at: datetime | None
+    original: bytes | Image.Image | Path = field(repr=False)
+    """The encoded bytes, the full picture if it came decoded, or, once released, its file."""
+    path: Path | None = field(default=None, repr=False)
+    _working: Image.Image | None = field(default=None, repr=False)
+
+    @property
+    def working(self) -> Image.Image:
+        """Upright RGB; reduced when the photo is much larger than `WORKING_SIDE`."""
+        return self._working or _from_bytes(self._encoded(), self.name).working
 
     def full(self) -> Image.Image:
-        """Upright RGB at full size. A large file is decoded anew on each call."""
-        return self.working if self.working.size == self.size else _on_white(self.with_transparency())
+        """Upright RGB at full size. A large or released photo is decoded anew on each call."""
+        if self._working and self._working.size == self.size:
+            return self._working
+        return _on_white(self.with_transparency())
 
     def with_transparency(self) -> Image.Image:
         """As `full`, but RGBA where the photo has transparency."""
+        if isinstance(self.original, Image.Image):
+            return self.original
+        data = self._encoded()
+        with open_image(data, self.name) as image:
+            return _upright(_in_colour(image, self.name, data), image)
+
+    def released(self) -> "Photo":
+        """Without its pixels, which each picture then reads again. One that came decoded has no other copy."""
+        if isinstance(self.original, Image.Image):
+            return self
+        return dataclasses.replace(self, original=self.path or self.original, _working=None)
+
+    def _encoded(self) -> bytes:
         if isinstance(self.original, bytes):
-            with open_image(self.original, self.name) as image:
-                return _upright(image, self.name, self.original, opaque=False)
-        return self.working if self.original is None else self.original
+            return self.original
+        data = read_file(self.path) if self.path and self.path.is_file() else b""
+        if hashlib.sha256(data).hexdigest() != self.digest:
+            raise CamoSpaceError(
+                f"{self.path} has {'changed' if data else 'gone'} since it was segmented, and this result keeps no "
+                "copy to draw on. Put the file back, or segment it again."
+            )
+        return data
 
 
 def load_photo(source: "PhotoSource | Photo", *, name: str | None = None) -> Photo:
@@ -81,13 +112,13 @@ def load_photo(source: "PhotoSource | Photo", *, name: str | None = None) -> Pho
     if isinstance(source, Photo):
         return source
     if isinstance(source, np.ndarray):
-        return _from_image(_array_image(source, name or "the array"), name or "the array")
+        return _from_image(array_image(source, name or "the array"), name or "the array")
     if isinstance(source, Image.Image):
         return _from_image(source, name or "the image")
     if isinstance(source, bytes | bytearray | memoryview):
         return _from_bytes(bytes(source), name or "the photo")
     if isinstance(source, str | os.PathLike):
-        return _from_bytes(read_file(source, name), name or Path(source).name)
+        return _from_bytes(read_file(source, name), name or Path(source).name, Path(source).expanduser().absolute())
     raise CamoSpaceError(
         f"The photo is of type {type(source).__name__}; expected a path, bytes, a PIL image or a NumPy array."
     )
@@ -102,8 +133,8 @@ def read_file(path: str | os.PathLike[str], name: str | None = None) -> bytes:
         if not file.is_file():
             advice = "Download it first." if "://" in os.fspath(path) else "Check the path."
             raise CamoSpaceError(f"There is no file {name}. {advice}")
-        if file.stat().st_size > MAX_FILE_BYTES:
-            raise CamoSpaceError(f"{name} is over the limit of {MAX_FILE_BYTES // 2**30} GB. Save it smaller.")
+        if file.stat().st_size > limits.MAX_FILE_BYTES:
+            raise CamoSpaceError(f"{name} is over the limit of {limits.MAX_FILE_BYTES // 2**30} GB. Save it smaller.")
         return file.read_bytes()
     except (OSError, RuntimeError) as error:
         raise CamoSpaceError(f"{name} cannot be read: {getattr(error, 'strerror', error)}.") from error
@@ -111,13 +142,27 @@ def read_file(path: str | os.PathLike[str], name: str | None = None) -> bytes:
 
 @contextmanager
 def open_image(data: bytes, name: str) -> Iterator[Image.Image]:
-    """The image with only its header read. A failure to decode it within the block names the file."""
+    """The image, as a rule with only its header read. A failure to decode it within the block names the file."""
     if not data:
         raise CamoSpaceError(f"{name} is empty (0 bytes). Copy it again.")
     with _decoding(name):
-        image = Image.open(io.BytesIO(data), formats=FORMATS)
-        _check_size(image.size, name)
-        yield image
+        image = _opened(data, name)
+        if image is None:
+            raise CamoSpaceError(f"{name} is camera raw. Export it as JPEG or TIFF.")
+        limits.check_size(image.size, name)
+        with limits.decoding_allowed(image):
+            yield image
+
+
+def _opened(data: bytes, name: str) -> Image.Image | None:
+    if _CAMERA_RAW.match(data):
+        return None
+    if _TIFF.match(data):
+        from camo_space.imaging.tiffs import open_tiff
+
+        return open_tiff(data, name)
+    readable = pngs.without_unreadable_metadata(data) if data.startswith(pngs.SIGNATURE) else data
+    return limits.open_header(io.BytesIO(readable), FORMATS)
 
 
 def orientation_of(image: Image.Image) -> int:
@@ -141,7 +186,7 @@ def _decoding(name: str) -> Iterator[None]:
     try:
         yield
     except (Image.DecompressionBombError, Image.DecompressionBombWarning) as error:
-        raise _too_large(name) from error
+        raise limits.too_many_pixels(name) from error
     except UnidentifiedImageError as error:
         raise CamoSpaceError(
             f"{name} is not a photo, or is damaged; expected JPEG, PNG, HEIC, WebP, TIFF, AVIF, BMP or GIF."
@@ -151,70 +196,53 @@ def _decoding(name: str) -> Iterator[None]:
         raise CamoSpaceError(f"{name} is cut off or damaged ({reason}). Copy or export it again.") from error
 
 
-def _too_large(name: str) -> CamoSpaceError:
-    return CamoSpaceError(f"{name} has more pixels than the limit of {MAX_PIXELS // 10**6} megapixels. Reduce it.")
-
-
-def _check_size(size: tuple[int, ...], name: str) -> None:
-    if 0 in size:
-        raise CamoSpaceError(f"{name} has no pixels; expected at least 1 x 1.")
-    if math.prod(size) > MAX_PIXELS:
-        raise _too_large(name)
-
-
 def _reduction(size: tuple[int, int]) -> int:
     """A power of two, as JPEG decodes them. A panorama keeps its short side, which encoders stretch."""
     room = min(max(size) // WORKING_SIDE, 2 * min(size) // WORKING_SIDE)
     return 1 << max(room.bit_length() - 1, 0)
 
 
-def _from_bytes(data: bytes, name: str) -> Photo:
+def _from_bytes(data: bytes, name: str, path: Path | None = None) -> Photo:
     with open_image(data, name) as image:
         stored = image.size
         reduction = _reduction(stored)
         image.draft(None, (stored[0] // reduction, stored[1] // reduction))
-        working = _upright(image, name, data, reduction // round(stored[0] / image.width))
-        size = turned_size(stored, orientation_of(image))
-        digest = hashlib.sha256(data).hexdigest()
-        return Photo(
-            name,
-            size,
-            digest,
-            working,
-            _capture_time(image),
-            data if reduction > 1 or image.has_transparency_data else None,
-        )
+        working = _reduced(_on_white(_in_colour(image, name, data)), reduction // round(stored[0] / image.width))
+        size, digest = turned_size(stored, orientation_of(image)), hashlib.sha256(data).hexdigest()
+        return Photo(name, size, digest, _capture_time(image), data, path, _upright(working, image))
 
 
 def _from_image(image: Image.Image, name: str) -> Photo:
-    _check_size(image.size, name)
+    limits.check_size(image.size, name)
     with _decoding(name):
-        if getattr(image, "tile", None) and getattr(image, "fp", None) is None:
-            raise CamoSpaceError(f"{name} was closed before its pixels were read. Pass its path, or call load() first.")
-        full = _upright(image, name, opaque=False)
+        if getattr(image, "tile", None):
+            if (file := getattr(image, "fp", None)) is None:
+                raise CamoSpaceError(
+                    f"{name} was closed before its pixels were read. Pass its path, or call load() first."
+                )
+            if image.format == "TIFF" and image.tell() == 0:
+                # Pillow alone would give a raw file's thumbnail, and garble planes of 16 bits.
+                file.seek(0)
+                return _from_bytes(file.read(), name)
+        full = _upright(_in_colour(image, name), image)
     digest = hashlib.sha256(repr(full.size).encode())
     digest.update(full.tobytes())
-    reduction = _reduction(full.size)
-    working = _on_white(full).reduce(reduction) if reduction > 1 else _on_white(full)
-    original = None if working is full else full
-    return Photo(name, full.size, digest.hexdigest(), working, _capture_time(image), original)
+    working = _reduced(_on_white(full), _reduction(full.size))
+    return Photo(name, full.size, digest.hexdigest(), _capture_time(image), full, None, working)
 
 
-def _upright(
-    image: Image.Image, name: str, data: bytes | None = None, reduction: int = 1, *, opaque: bool = True
-) -> Image.Image:
-    """A plain image of its own, without the metadata, so that no copy is turned twice or tells where it was taken."""
-    deep_colour = any(";16" in str(tile.args) for tile in getattr(image, "tile", ())) and image.mode in ("RGB", "RGBA")
+def _in_colour(image: Image.Image, name: str, data: bytes = b"") -> Image.Image:
     image.load()
-    picture = image
     if image.mode.startswith(("I", "F")):
-        picture = _array_image(np.asarray(image), name)
-    elif data and deep_colour and image.format in ("PNG", "TIFF") and _is_dark(image):
-        picture = _deep_colour_image(image, data, name)
-    if picture.mode != (mode := "RGBA" if picture.has_transparency_data else "RGB"):
-        picture = picture.convert(mode)
-    picture = _on_white(picture) if opaque else picture
-    picture = turn(picture.reduce(reduction) if reduction > 1 else picture, orientation_of(image))
+        picture = array_image(np.asarray(image), name)
+    else:
+        picture = pngs.deep_colour_image(data, name) or image
+    return in_srgb(picture, image.info.get("icc_profile"))
+
+
+def _upright(picture: Image.Image, image: Image.Image) -> Image.Image:
+    """A plain picture of its own, without `image`'s metadata: no copy is turned twice or tells where it was taken."""
+    picture = turn(picture, orientation_of(image))
     picture = picture.copy() if picture is image else picture
     picture.info = {}
     return picture
@@ -228,61 +256,12 @@ def _on_white(picture: Image.Image) -> Image.Image:
     return paper
 
 
-def _is_dark(image: Image.Image) -> bool:
-    """No colour reaches a quarter of its range, as with 14 bits or fewer in a 16-bit file."""
-    return not np.reshape(image.histogram(), (-1, 256))[:3, 64:].any()
-
-
-def _deep_colour_image(image: Image.Image, data: bytes, name: str) -> Image.Image:
-    """Pillow keeps only the high byte of 16-bit colour, which leaves 12-bit data nearly black."""
-    import cv2
-
-    pixels = cv2.imdecode(np.frombuffer(data, np.uint8), cv2.IMREAD_UNCHANGED)
-    if pixels is None:
-        return image
-    order = cv2.COLOR_BGR2RGB if pixels.shape[2] == 3 else cv2.COLOR_BGRA2RGBA
-    pixels = cv2.cvtColor(pixels, order)
-    return _array_image(pixels, name)
-
-
-def _array_image(array: np.ndarray, name: str) -> Image.Image:
-    pixels = array[..., None] if array.ndim == 2 else array
-    if pixels.ndim == 3 and pixels.shape[2] > 4 and pixels.shape[0] in (1, 3, 4):
-        pixels = np.moveaxis(pixels, 0, 2)
-    if pixels.ndim != 3 or not 1 <= pixels.shape[2] <= 4 or pixels.dtype.kind not in "buif":
-        raise CamoSpaceError(
-            f"{name} has shape {array.shape} and type {array.dtype}; expected numbers as H x W, or H x W x 3 or 4."
-            " Pass several photos as a list."
-        )
-    _check_size(pixels.shape[:2], name)
-    if pixels.dtype != np.uint8:
-        # Alpha has a range of its own: 12-bit colour comes with 16-bit alpha.
-        colours = 3 if pixels.shape[2] >= 3 else 1
-        parts = [_eight_bit(part, name) for part in np.split(pixels, [colours], axis=2) if part.size]
-        pixels = np.concatenate(parts, axis=2)
-    return Image.fromarray(pixels[..., 0] if pixels.shape[2] == 1 else pixels)
-
-
-def _eight_bit(values: np.ndarray, name: str) -> np.ndarray:
-    low, high = float(values.min()), float(values.max())
-    # Resampling overshoots 0..1 a little.
-    if values.dtype.kind in "bf" and low >= -0.25 and high <= 1.25:
-        white = 1
-    elif low >= 0 and high < 2 ** BIT_DEPTHS[-1]:
-        white = next(2**depth - 1 for depth in BIT_DEPTHS if high < 2**depth)
-    else:
-        raise CamoSpaceError(f"{name} holds values from {low:g} to {high:g}; expected 0 to 1, 255 or 65535.")
-    # In bands, since floats of a whole large photo would take a gigabyte.
-    bands = (np.multiply(band, 255 / white, dtype=np.float32) for band in np.array_split(values, 16))
-    return np.concatenate([band.round().clip(0, 255).astype(np.uint8) for band in bands])
+def _reduced(picture: Image.Image, factor: int) -> Image.Image:
+    return picture.reduce(factor) if factor > 1 else picture
 
 
 def _capture_time(image: Image.Image) -> datetime | None:
-    """By the camera's own clock, without a time zone."""
     with suppress(*_DECODER_ERRORS):
         exif = image.getexif()
-        tags = {**exif, **exif.get_ifd(ExifTags.IFD.Exif)}
-        for tag in (ExifTags.Base.DateTimeOriginal, ExifTags.Base.DateTimeDigitized, ExifTags.Base.DateTime):
-            with suppress(ValueError):
-                return datetime.strptime(str(tags.get(tag))[:19], "%Y:%m:%d %H:%M:%S")
+        return capture_time({**exif, **exif.get_ifd(ExifTags.IFD.Exif)})
     return None

@@ -46,6 +46,15 @@ def test_any_size_and_any_name_can_be_drawn(width, height, seed, name):
     assert (drawn.size, drawn.mode) == ((width, height), "RGB")
 
 
+@pytest.mark.parametrize("size", [(1_000_000, 2), (2, 100_000)])
+def test_a_strip_can_be_drawn(size):
+    photo, owners = load_photo(Image.new("L", size)), np.zeros(size[::-1], np.uint8)
+    owners.flat[:1000] = 1
+    drawn = np.asarray(drawing.with_prompts(drawing.overlay(photo.full(), owners, ["frog"]), size, [(1, 1, True)]))
+    assert 0 < drawn.any(axis=2).sum() < 2200
+    assert drawing.heat_map(photo.working, np.eye(8)).size == drawing.cutout(photo, owners > 0).size == size
+
+
 @pytest.mark.parametrize(
     ("size", "side", "expected"),
     [((300, 200), 800, (300, 200)), ((4000, 2), 800, (800, 1)), ((4096, 2048), 3000, (3000, 1500))],

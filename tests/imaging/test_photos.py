@@ -10,33 +10,17 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import ExifTags, Image, ImageOps
+from PIL import ExifTags, Image, ImageOps, PngImagePlugin
 
 from camo_space import CamoSpaceError
-from camo_space.imaging.photos import load_photo
-
-COLOURS = np.array([[(250, 20, 20), (20, 200, 20)], [(20, 20, 230), (240, 240, 30)]], np.uint8)
-PIXELS = COLOURS.repeat(24, 0).repeat(32, 1)
-PICTURE = Image.fromarray(PIXELS)
-GREY = np.asarray(PICTURE.convert("L"))
-
-
-def encoded(image, format, **settings):
-    file = io.BytesIO()
-    image.save(file, format, **settings)
-    return file.getvalue()
+from camo_space.imaging.photos import load_photo, open_image
+from tests.imaging.pictures import GREY, PICTURE, PIXELS, difference, encoded, tiff
 
 
 def turned_by(orientation):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = orientation
     return exif
-
-
-def difference(image, expected):
-    expected = np.asarray(expected)
-    assert (image.mode, image.size) == ("RGB", expected.shape[1::-1])
-    return np.abs(np.asarray(image).astype(int) - np.atleast_3d(expected)).mean()
 
 
 @pytest.mark.parametrize("format", ["JPEG", "PNG", "WEBP", "TIFF", "HEIF", "AVIF"])
@@ -76,10 +60,8 @@ def test_sixteen_bit_files_keep_their_brightness(suffix, depth, channels):
 
 
 def test_a_rotated_twelve_bit_tiff():
-    tifffile = pytest.importorskip("tifffile")
-    file = io.BytesIO()
-    tifffile.imwrite(file, PIXELS.astype(np.uint16) * 16, photometric="rgb", extratags=[(274, "H", 1, 6, True)])
-    assert difference(load_photo(file.getvalue()).working, np.rot90(PIXELS, -1)) < 1
+    data = tiff((PIXELS.astype(np.uint16) * 16, {"extratags": [(274, "H", 1, 6, True)]}))
+    assert difference(load_photo(data).working, np.rot90(PIXELS, -1)) < 1
 
 
 def test_transparency_shows_white_and_not_the_pixels_under_it():
@@ -121,6 +103,8 @@ def test_arrays(array, expected):
         (np.full((8, 8), -2.0), "from -2"),
         (np.full((8, 8), "a"), "expected numbers"),
         (np.broadcast_to(np.uint8(0), (20000, 20000)), "200 megapixels"),
+        (np.zeros((2, 1_000_001), np.uint8), "a side of 1,000,001 pixels"),
+        (np.linspace(-2, 2, 192).reshape(8, 8, 3), "from -2 to 2"),
         (None, "NoneType"),
         (b"", "empty"),
         ("https://example.invalid/frog.jpg", "Download it"),
@@ -171,14 +155,51 @@ def test_a_missing_file_and_a_folder_are_named(tmp_path):
         load_photo(tmp_path)
 
 
-@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
-@pytest.mark.parametrize("side", [15000, 60000])
-def test_too_many_pixels_are_refused_from_the_header(side):
+def png_that_claims(side):
     data = bytearray(encoded(PICTURE, "PNG"))
     data[16:24] = struct.pack(">II", side, side)
     data[29:33] = struct.pack(">I", zlib.crc32(data[12:29]))
+    return bytes(data)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [15000, 60000])
+@pytest.mark.parametrize("callers", [Image.MAX_IMAGE_PIXELS, None, 10**10])
+def test_too_many_pixels_are_refused_from_the_header(monkeypatch, side, callers):
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", callers)
     with pytest.raises(CamoSpaceError, match=r"vast\.png has more pixels than the limit of 200 megapixels"):
-        load_photo(data, name="vast.png")
+        load_photo(png_that_claims(side), name="vast.png")
+    assert callers == Image.MAX_IMAGE_PIXELS
+
+
+@pytest.mark.filterwarnings("error")
+def test_we_open_more_than_pillow_does_and_leave_its_limit_alone():
+    with open_image(png_that_claims(14000), "vast.png") as image:
+        assert image.size == (14000, 14000)
+        with pytest.raises(Image.DecompressionBombError):
+            Image.open(io.BytesIO(png_that_claims(14000)))
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("limit", [1000, 3000])
+def test_the_limit_that_the_caller_gave_pillow_holds_and_is_named(monkeypatch, limit):
+    files = [encoded(PICTURE, format) for format in ("JPEG", "PNG", "HEIF")] + [tiff((PIXELS / 255, {}))]
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
+    for data in files:
+        with pytest.raises(CamoSpaceError, match=rf"limit of {limit:,} .*PIL\.Image\.MAX_IMAGE_PIXELS"):
+            load_photo(data)
+    assert load_photo(encoded(PICTURE.reduce(2), "PNG")).size == (32, 24)
+
+
+@pytest.mark.parametrize("kind", ["add_text", "add_itxt"])
+@pytest.mark.parametrize("after_the_pixels", [False, True])
+def test_a_png_with_a_long_history(kind, after_the_pixels):
+    texts, data = PngImagePlugin.PngInfo(), encoded(PICTURE, "PNG", exif=turned_by(6))
+    getattr(texts, kind)("history", "edited " * 400_000, zip=True)
+    file, place = io.BytesIO(), -12 if after_the_pixels else 33
+    PngImagePlugin.putchunk(file, *texts.chunks[0][:2])
+    photo = load_photo(data[:place] + file.getvalue() * 3 + data[place:])
+    assert difference(photo.working, np.rot90(PIXELS, -1)) == 0
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning", "ignore::PIL.Image.DecompressionBombWarning")
@@ -233,3 +254,48 @@ def test_capture_time(format, original, expected):
 
 def test_damaged_metadata_does_not_cost_the_photo():
     assert load_photo(encoded(PICTURE, "JPEG", exif=b"Exif\0\0nonsense")).size == PICTURE.size
+
+
+@pytest.mark.parametrize(
+    "note",
+    [
+        b"\x01\xf1\x03\0".ljust(22, b"\0") + struct.pack("<6H", 45, 30, 21, 6, 11, 2023),
+        b"\x01\xf1\x02\0".ljust(22, b"\0") + struct.pack(">6H", 45, 30, 21, 6, 11, 2023),
+        b"RECONYXH2".ljust(62, b"\0") + struct.pack("<6H", 45, 30, 21, 11, 6, 2023),
+        b"RECONYXHF4K".ljust(47, b"\0") + struct.pack("<5BH", 45, 30, 21, 11, 6, 2023),
+        b"RECONYXMF".ljust(78, b"\0") + struct.pack("<6H", 45, 30, 21, 6, 11, 2023),
+        b"RECONYXUF".ljust(59, b"\0") + struct.pack("<5BH", 45, 30, 21, 11, 6, 2023),
+    ],
+    ids=["HyperFire", "swapped", "HyperFire 2", "HyperFire 4K", "MicroFire", "UltraFire"],
+)
+def test_reconyx_gives_the_time_in_its_maker_note(note):
+    for written, expected in ((note, datetime(2023, 6, 11, 21, 30, 45)), (note[:-1], datetime(2025, 1, 2, 3, 4, 5))):
+        exif = Image.Exif()
+        exif[ExifTags.Base.DateTime] = "2025:01:02 03:04:05"
+        exif.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.MakerNote] = written
+        assert load_photo(encoded(PICTURE, "JPEG", exif=exif.tobytes())).captured_at == expected
+
+
+@pytest.mark.parametrize("size", [(300, 200), (2100, 1400)])
+def test_a_released_photo_reads_its_file_again(tmp_path, monkeypatch, size):
+    monkeypatch.chdir(tmp_path)
+    PICTURE.resize(size).save("frog.jpg", exif=turned_by(6))
+    photo = load_photo("frog.jpg")
+    monkeypatch.chdir(tmp_path.parent)
+    pickled = pickle.dumps(photo.released())
+    released = pickle.loads(pickled).released()
+    assert len(pickled) < 1000
+    assert (released.size, released.working, released.full()) == (photo.size, photo.working, photo.full())
+    assert pickle.dumps(released) == pickle.dumps(pickle.loads(pickled))
+    PICTURE.resize(size).save(tmp_path / "frog.jpg")
+    with pytest.raises(CamoSpaceError, match=r"frog\.jpg has changed"):
+        released.full()
+    (tmp_path / "frog.jpg").unlink()
+    with pytest.raises(CamoSpaceError, match=r"frog\.jpg has gone"):
+        released.full()
+
+
+def test_a_released_photo_without_a_file_keeps_what_it_came_as():
+    data = encoded(PICTURE, "PNG")
+    assert len(pickle.dumps(load_photo(data).released())) < len(data) + 1000
+    assert load_photo(data).released().working == load_photo(PIXELS).released().working == PICTURE
