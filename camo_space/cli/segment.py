@@ -20,7 +20,12 @@ def segment(
     cutouts: Annotated[bool, typer.Option("--cutouts", help="Also write the objects on transparency.")] = False,
     probabilities: Annotated[bool, typer.Option("--probabilities", help="Also write the soft maps.")] = False,
     coco: Annotated[bool, typer.Option("--coco", help="Also write coco.json.")] = False,
-    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the results already in --out.")] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Segment the photos again, with any settings.")
+    ] = False,
+    prune: Annotated[
+        bool, typer.Option("--prune", help="Drop the results of photos that are gone or changed.")
+    ] = False,
     pipeline_options: Values,
     call_options: Values,
 ) -> None:
@@ -34,12 +39,18 @@ def segment(
     extras = [extra for extra, wanted in asked.items() if wanted]
     with progress_bar() as progress:
         summary = segment_folder(
-            find, inputs, out, extras=extras, overwrite=overwrite, progress=progress, tell=tell, **call_options
+            find,
+            inputs,
+            out,
+            extras=extras,
+            overwrite=overwrite,
+            prune=prune,
+            progress=progress,
+            tell=tell,
+            **call_options,
         )
     if summary is None:
         return
     tell(f"{summary.found:,} found, {summary.empty:,} empty. See {out / TABLE} and {out / SHEET}.")
     if summary.errors:
-        raise CamoSpaceError(
-            f"{summary.errors:,} of the files failed; {TABLE} says why. A rerun tries only those again."
-        )
+        raise CamoSpaceError(f"{summary.errors:,} of the files failed; the lines above or {TABLE} say why.")

@@ -5,36 +5,37 @@ from collections.abc import Sequence
 from typing import Any
 
 from camo_space import __version__
-from camo_space.jobs.records import Record
+from camo_space.jobs.records import Row
 
 UNNAMED = "object"
 
 
-def coco_json(records: Sequence[Record]) -> bytes:
+def coco_json(rows: Sequence[Row]) -> bytes:
     """Sizes and masks are those of the upright photos. Photos with an error are left out."""
-    names = sorted({found.label or UNNAMED for record in records for found in record.objects}) or [UNNAMED]
+    names = sorted({found.name or UNNAMED for record, _ in rows for found in record.objects}) or [UNNAMED]
     categories = {name: number for number, name in enumerate(names, 1)}
     images: list[dict[str, Any]] = []
     annotations: list[dict[str, Any]] = []
-    for record in records:
+    for record, marks in rows:
         if record.size is None:
             continue
         width, height = record.size
-        captured = {"date_captured": record.captured_at.isoformat(" ")} if record.captured_at else {}
-        images.append({"id": len(images) + 1, "file_name": record.file, "width": width, "height": height, **captured})
+        image = {"id": len(images) + 1, "file_name": record.file, "width": width, "height": height}
+        captured = record.captured_at.isoformat(" ") if record.captured_at else None
+        images.append(image | _given(date_captured=captured, note=", ".join(marks)))
         for found in record.objects:
             left, top, right, bottom = found.box_xyxy
             annotation = {
                 "id": len(annotations) + 1,
                 "image_id": len(images),
-                "category_id": categories[found.label or UNNAMED],
-                "segmentation": {"size": [height, width], "counts": found.runs},
+                "category_id": categories[found.name or UNNAMED],
+                "segmentation": {"size": [height, width], "counts": found.runs} if found.runs else [],
                 "area": found.area,
                 "bbox": [left, top, right - left, bottom - top],
                 "iscrowd": 0,
                 "score": round(found.confidence, 4),
             }
-            annotations.append(annotation)
+            annotations.append(annotation | _given(label_guess=found.guess))
     document = {
         "info": {"description": f"Predictions of camo-space {__version__}"},
         "licenses": [],
@@ -43,3 +44,7 @@ def coco_json(records: Sequence[Record]) -> bytes:
         "categories": [{"id": number, "name": name} for name, number in categories.items()],
     }
     return json.dumps(document).encode()
+
+
+def _given(**fields: str | None) -> dict[str, str]:
+    return {name: value for name, value in fields.items() if value}

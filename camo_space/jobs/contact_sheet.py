@@ -6,7 +6,8 @@ from html import escape
 from pathlib import Path
 from urllib.parse import quote
 
-from camo_space.jobs.records import TABLE, Record
+from camo_space.imaging.drawing import caption
+from camo_space.jobs.records import PICTURES, TABLE, Record, Row
 
 SECTIONS = {
     "found": ("Found", "Surest first. Check the end of this group for false alarms."),
@@ -34,11 +35,11 @@ small { display: block }
 """
 
 
-def contact_sheet(records: Sequence[Record], folder: Path) -> bytes:
-    ranked = sorted(records, key=lambda record: -(record.confidence or 0))
+def contact_sheet(rows: Sequence[Row], folder: Path) -> bytes:
+    ranked = sorted(rows, key=lambda row: -(row[0].confidence or 0))
     links, sections = [], []
     for status, (title, advice) in SECTIONS.items():
-        if cards := [_card(record, folder) for record in ranked if record.status == status]:
+        if cards := [_card(record, marks, folder) for record, marks in ranked if record.status == status]:
             heading = f"{title} ({len(cards):,})"
             links.append(f'<a href="#{status}">{heading}</a>')
             sections.append(
@@ -50,26 +51,28 @@ def contact_sheet(records: Sequence[Record], folder: Path) -> bytes:
 
 
 def _photo_address(record: Record, folder: Path) -> str:
-    source = Path(record.source)
+    source = record.path
     if source.drive != folder.drive:
         return source.as_uri()
-    return quote(Path(os.path.relpath(source, folder)).as_posix())
+    return quote(os.fsencode(os.path.relpath(source, folder).replace(os.sep, "/")))
 
 
-def _card(record: Record, folder: Path) -> str:
+def _card(record: Record, marks: list[str], folder: Path) -> str:
     name = escape(record.file)
+    remarks = "".join(f"<small><mark>{mark}</mark></small>" for mark in marks)
     if record.status == "error":
-        return f"<figure><b>{name}</b><small>{escape(record.error or '')}</small></figure>\n"
-    pictures = {kind: quote(record.picture(kind) or "") for kind in record.picture_bytes}
-    thumbnail = pictures.pop("thumbnail")
-    addresses = {"photo": _photo_address(record, folder), **pictures}
-    label = f"{record.label} (no name fits)" if record.label_fits is False else record.label
+        return f"<figure><b>{name}</b><small>{escape(record.error or '')}</small>{remarks}</figure>\n"
+    addresses = {} if "missing" in marks else {"photo": _photo_address(record, folder)}
+    addresses |= {kind: quote(path) for kind in PICTURES if (path := record.picture(kind))}
+    thumbnail = addresses.pop("thumbnail", None)
+    label = caption(record.objects[0].label, bool(record.objects[0].label_fits)) if record.objects else None
     count = f"{len(record.objects)} objects" if len(record.objects) > 1 else None
     facts = escape(" · ".join(fact for fact in (f"{record.confidence:.2f}", label, count) if fact))
     when = f"<small>{record.captured_at}</small>" if record.captured_at else ""
     links = " ".join(f'<a href="{address}">{kind}</a>' for kind, address in addresses.items())
+    larger = addresses.get("overlay") or addresses.get("photo") or thumbnail
+    image = f'<a href="{larger}"><img loading="lazy" src="{thumbnail}" alt="{name}"></a>' if thumbnail else ""
     return (
-        f'<figure><a href="{addresses.get("overlay", addresses["photo"])}">'
-        f'<img loading="lazy" src="{thumbnail}" alt="{name}"></a>'
-        f"<figcaption><b>{facts}</b><br>{name}{when}<small>{links}</small></figcaption></figure>\n"
+        f"<figure>{image}<figcaption><b>{facts}</b><br>{name}{when}{remarks}<small>{links}</small>"
+        "</figcaption></figure>\n"
     )

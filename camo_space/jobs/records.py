@@ -1,17 +1,21 @@
 """What a job folder stores, and where."""
 
-from collections.abc import Iterable
+import hashlib
+import re
+from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel
+from pydantic import BaseModel, Field, field_validator
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
-STATE = ".camo-space"
+STATE, KEPT = ".camo-space", "kept-files"
 TABLE, SHEET, COCO = "results.csv", "contact-sheet.html", "coco.json"
-PICTURES = {
+
+Kind = Literal["mask", "thumbnail", "overlay", "cutout", "probability"]
+PICTURES: dict[Kind, tuple[str, str]] = {
     "mask": ("masks", ".png"),
     "thumbnail": ("thumbnails", ".jpg"),
     "overlay": ("overlays", ".jpg"),
@@ -19,29 +23,38 @@ PICTURES = {
     "probability": ("probabilities", ".png"),
 }
 """Each kind's folder and suffix."""
-PICTURE_FOLDERS = frozenset(folder for folder, _ in PICTURES.values())
-ALWAYS = frozenset({"mask", "thumbnail"})
+OWN_FOLDERS = frozenset({KEPT, *(folder for folder, _ in PICTURES.values())})
 EXTRAS = ("overlay", "cutout", "probability", "coco")
 
 Stamp = tuple[int, int, int]
 """A file's size, and its modification and change times."""
-
-
-def _stays_inside(stem: str) -> str:
-    """A job deletes the pictures that its records name."""
-    if ".." in Path(stem).parts:
-        raise ValueError("leaves the job folder")
-    return stem
+NO_FILE: Stamp = (0, 0, 0)
+Hexadecimal = Annotated[str, Field(pattern="^[0-9a-f]+$")]
 
 
 class Job(BaseModel):
-    """job.json. Its version covers the records too."""
+    """job.json."""
 
     format_version: int = FORMAT_VERSION
     settings: dict[str, str]
     extras: list[str]
     run: str
     """Names the latest run, so that its processes can tell that they see one folder."""
+    written: dict[str, str] = {}
+    """The digests of the table, the sheet and the exports, as the job last wrote them."""
+
+    @property
+    def settings_digest(self) -> str | None:
+        """None for the settings of format 1, whose records carry no digest."""
+        return digest_of(repr(sorted(self.settings.items())).encode())[:16] if "format" in self.settings else None
+
+    def outdates(self, record: "Record") -> bool:
+        """Whether a result was made with other settings, and `--overwrite` has not reached it."""
+        return record.status != "error" and record.settings_digest != self.settings_digest
+
+    @property
+    def kinds(self) -> list[Kind]:
+        return [kind for kind in PICTURES if kind not in EXTRAS or kind in self.extras]
 
 
 class ObjectRecord(BaseModel):
@@ -49,47 +62,105 @@ class ObjectRecord(BaseModel):
     area: int
     confidence: float
     label: str | None
+    """The nearest name, whether or not it fits."""
+    label_score: float | None = None
+    label_fits: bool | None = None
     runs: str | None = None
-    """COCO's compressed run lengths, where they were asked for."""
+    """The mask as COCO's compressed run lengths. Format 1 may lack it."""
+
+    @property
+    def name(self) -> str | None:
+        return self.label if self.label_fits else None
+
+    @property
+    def guess(self) -> str | None:
+        return None if self.label_fits else self.label
 
 
 class Record(BaseModel):
-    """One photo's result. It is written after the photo's pictures, so it vouches for them."""
+    """One photo's result, whole: its row and its pictures can be made again without the model."""
 
+    key: Hexadecimal
+    """Names the record's own files, whatever the photo is renamed to."""
     file: str
+    """The photo's path below the folder that holds all inputs."""
     source: str
-    stem: Annotated[str, AfterValidator(_stays_inside)]
+    stem: str
+    """What its pictures are called. It keeps the photo's suffix, so a.jpg and a.png do not collide."""
     stamp: Stamp
     status: Literal["found", "empty", "error"]
     error: str | None = None
+    settings_digest: str | None = None
     digest: str | None = None
     size: tuple[int, int] | None = None
     captured_at: datetime | None = None
     confidence: float | None = None
-    label: str | None = None
-    label_score: float | None = None
-    label_fits: bool | None = None
     objects: list[ObjectRecord] = []
-    picture_bytes: dict[str, int] = {}
+    soft_map: Hexadecimal | None = None
+    """The digest of the stored soft map. Format 1 has none."""
+    pictures: dict[Kind, str | None] = {}
+    """The digest of each picture as the job wrote it. Format 1 has none."""
+    stale: list[Kind] = []
+    """Pictures that may still show the result that this one replaced."""
 
-    def picture(self, kind: str) -> str | None:
-        return picture_path(kind, self.stem) if kind in self.picture_bytes else None
+    @field_validator("stem")
+    @classmethod
+    def _stays_inside(cls, stem: str) -> str:
+        """A job moves and deletes the pictures that its records name."""
+        if ".." in re.split(r"[/\\]", stem):
+            raise ValueError("leaves the job folder")
+        return stem
 
-    def holds(self, outputs: Iterable[str]) -> bool:
-        has_runs = all(found.runs for found in self.objects)
-        return all(has_runs if output == "coco" else output in self.picture_bytes for output in outputs)
+    @property
+    def path(self) -> Path:
+        """`source`, with the bytes that are no text put back."""
+        return Path(re.sub(r"\\u(dc[89a-f][0-9a-f])", lambda escape: chr(int(escape[1], 16)), self.source))
+
+    @property
+    def has_masks(self) -> bool:
+        return all(found.runs for found in self.objects)
+
+    def picture(self, kind: Kind) -> str | None:
+        return picture_path(kind, self.stem) if kind in self.pictures and kind not in self.stale else None
 
 
-def picture_path(kind: str, stem: str) -> str:
+Row = tuple[Record, list[str]]
+"""What every output format is made from: a record and its marks, such as "missing"."""
+
+
+def upgraded(fields: dict[str, Any], key: str) -> dict[str, Any]:
+    """A stored record's fields in the present format. Versions 0.1 and 0.2 wrote format 1."""
+    if "picture_bytes" not in fields:
+        return fields
+    # Only the largest object was told whether its name fits, so the others' names count as guesses.
+    if fields["objects"]:
+        fields["objects"][0] |= {"label_score": fields["label_score"], "label_fits": fields["label_fits"]}
+    # A size does not prove that a picture is unedited, so none of these is ever deleted.
+    return fields | {"key": key, "pictures": dict.fromkeys(fields["picture_bytes"])}
+
+
+def picture_path(kind: Kind, stem: str) -> str:
     """Relative to the job folder."""
     folder, suffix = PICTURES[kind]
     return f"{folder}/{stem}{suffix}"
 
 
 def stamp_of(path: Path) -> Stamp:
-    """All zero for a file that is not there."""
     try:
         status = path.stat()
     except OSError:
-        return (0, 0, 0)
+        return NO_FILE
     return (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+def digest_of(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def file_digest(path: Path) -> str:
+    """Empty for what is no readable file."""
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+    return ""

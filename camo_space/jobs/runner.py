@@ -1,41 +1,25 @@
 """Runs a job: reading, the model and writing overlap, and each photo is recorded as soon as it is done."""
 
-import hashlib
 import os
-import uuid
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from camo_space import __version__
-from camo_space.concurrency import batches, map_ahead
+from camo_space.concurrency import map_ahead
 from camo_space.errors import CamoSpaceError
-from camo_space.files import list_some, printable
-from camo_space.imaging.photos import Photo, load_photo
+from camo_space.files import list_some
 from camo_space.jobs.coco import coco_json
 from camo_space.jobs.contact_sheet import contact_sheet
-from camo_space.jobs.inputs import Item, absolute, list_photos
-from camo_space.jobs.pictures import describe, encode_picture
-from camo_space.jobs.records import (
-    ALWAYS,
-    COCO,
-    EXTRAS,
-    PICTURES,
-    SHEET,
-    TABLE,
-    Job,
-    Record,
-    Stamp,
-    picture_path,
-    stamp_of,
-)
+from camo_space.jobs.inputs import absolute, list_photos
+from camo_space.jobs.planning import Plan, Request, begin, check_inputs, settings_of
+from camo_space.jobs.records import COCO, EXTRAS, SHEET, TABLE
+from camo_space.jobs.steps import Outcome, redraw, segment_all, write_result
 from camo_space.jobs.store import JobFolder
 from camo_space.jobs.table import results_table
 from camo_space.jobs.team import join_team
 from camo_space.progress import Progress
-from camo_space.results import Segmentation
 
 if TYPE_CHECKING:
     from camo_space.pipelines import Pipeline
@@ -51,15 +35,9 @@ class Summary:
     empty: int
     errors: int
     reused: int
-    """How many photos an earlier run had done."""
-
-
-@dataclass(frozen=True)
-class _Reading:
-    item: Item
-    stamp: Stamp
-    photo: Photo | str
-    """The photo, or why there is none."""
+    """How many of the named photos an earlier run had done."""
+    missing: int = 0
+    """How many rows are of photos that are gone. `found` and `empty` count them too."""
 
 
 def segment_folder(
@@ -69,132 +47,105 @@ def segment_folder(
     *,
     extras: Collection[str] = (),
     overwrite: bool = False,
+    prune: bool = False,
     progress: Progress | None = None,
     tell: Callable[[str], None] = lambda _: None,
     **options: Any,
 ) -> Summary | None:
     """Segment every photo below `inputs` into `out`, keeping what an earlier run finished.
 
-    `extras` may hold "overlay", "cutout", "probability" and "coco". `tell` gets notes and each bad file's message.
+    `extras` may hold "overlay", "cutout", "probability" and "coco". `overwrite` segments finished photos again, and
+    `prune` drops the results of photos that are gone or changed. `tell` gets notes and each bad file's message.
     Under a launcher every process calls this, and all but the first get None.
     """
     if unknown := set(extras) - set(EXTRAS):
         raise CamoSpaceError(f"extras holds {min(unknown)!r}; expected some of: {', '.join(EXTRAS)}.")
     sources = [absolute(source) for source in ([inputs] if isinstance(inputs, str | os.PathLike) else inputs)]
+    if not sources:
+        raise CamoSpaceError("inputs is empty; expected photos or folders.")
     if options.get("labels") is not None:
         # Read once: the file may be edited while the job runs.
         options["labels"] = find.resolve(**options).labels
-    folder, settings, team = JobFolder(absolute(out)), _settings(find, options), join_team()
+    given = [name for name, value in options.items() if value is not None]
+    request = Request(sources, settings_of(find, options), given, extras, overwrite, prune)
+    folder, team = JobFolder(absolute(out)), join_team()
 
-    with ExitStack() as claim:
+    def report_kept() -> None:
+        if folder.kept:
+            tell(f"Files that were in the way, and may hold your work, are kept as: {list_some(folder.kept)}.")
 
-        def plan() -> tuple[Job, list[Item], int]:
-            items, notes = list_photos(sources, folder.root)
-            claim.enter_context(folder.claimed())
-            items += [] if overwrite else folder.earlier_photos(items)
-            wanted = Job(settings=settings, extras=sorted(extras), run=uuid.uuid4().hex)
-            job, to_do, gone = folder.begin(wanted, sources, items, overwrite=overwrite)
-            if gone:
-                notes.append(f"Dropped the results of photos that are gone or renamed: {list_some(gone)}.")
-            for note in notes:
-                tell(note)
-            if reused := len(items) - len(to_do):
-                tell(f"{reused:,} of {len(items):,} photos are already done.")
-            return job, to_do, reused
+    with ExitStack() as held:
+        held.callback(report_kept)
 
-        job, to_do, reused = team.from_leader(plan)
-        share = to_do[team.rank :: team.size]
+        def start() -> Plan:
+            photos = list_photos(sources, folder.root, tell)
+            if not folder.exists:
+                check_inputs(request, photos, [])
+            held.enter_context(folder.claimed())
+            plan = begin(folder, request, photos, tell)
+            if plan.outdated:
+                # So that not even a kill leaves a table in which the old results pass for new.
+                _summarise(folder, plan)
+            return plan
+
+        plan = team.from_leader(start)
+        to_segment, to_draw = plan.to_segment[team.rank :: team.size], plan.to_draw[team.rank :: team.size]
 
         def prepare() -> None:
-            if folder.read_job() != job:
+            if folder.read_job().get("run") != plan.job.run:
                 raise CamoSpaceError(f"{folder.root} is not the first process's folder. Put --out on a shared disk.")
-            if settings != job.settings:
+            if to_segment and request.settings != plan.job.settings:
                 raise CamoSpaceError("The processes differ in settings, weights or precision. Give them one --device.")
-            if share:
+            if to_segment:
                 find.load()
 
-        def work() -> None:
-            stage = "Segmenting" if team.size == 1 else f"Segmenting (the share of 1 process in {team.size})"
-            show = progress if progress and team.leads and share else lambda *_: None
-            show(stage, 0, len(share))
-            written = map_ahead(
-                lambda done: _write(folder, job, *done), _segment(find, share, options), find.runtime.batch
-            )
+        def follow(stage: str, outcomes: Generator[Outcome, None, None], total: int) -> int:
+            """Gives the number of failures that have no error row, since they left an earlier result in place."""
+            stage += "" if team.size == 1 else f" (the share of 1 process in {team.size})"
+            show = progress if progress and team.leads and total else lambda *_: None
+            show(stage, 0, total)
+            failures = 0
             # Closing waits for the writers, so that none is still at work when the table is made.
-            with closing(written):
-                for count, record in enumerate(written, 1):
-                    if record.error:
-                        tell(f"{record.file}: {record.error}")
-                    show(stage, count, len(share))
+            with closing(outcomes):
+                for count, (record, error) in enumerate(outcomes, 1):
+                    if error:
+                        tell(f"{record.file}: {error}")
+                        failures += record.status != "error"
+                    show(stage, count, total)
+            return failures
 
-        team.gather(prepare)
+        def work() -> int:
+            answers = segment_all(find, to_segment, options)
+            drawn = map_ahead(lambda task: redraw(folder, *task), to_draw, 2)
+            written = map_ahead(lambda done: write_result(folder, plan.job, *done), answers, find.runtime.batch)
+            return follow("Drawing", drawn, len(to_draw)) + follow("Segmenting", written, len(to_segment))
+
         try:
-            team.gather(work)
+            team.gather(prepare)
+            failures = sum(team.gather(work))
         finally:
             # Also after Ctrl-C, so that what is done can be looked at.
-            counts = _summarise(folder, job) if team.leads else None
-    return None if counts is None else Summary(counts["found"], counts["empty"], counts["error"], reused)
+            counts = _summarise(folder, plan) if team.leads else None
+    if plan.refusal:
+        raise CamoSpaceError(plan.refusal)
+    if counts is None:
+        return None
+    return Summary(counts["found"], counts["empty"], counts["error"] + failures, plan.reused, counts["missing"])
 
 
-def _settings(find: "Pipeline", options: dict[str, Any]) -> dict[str, str]:
-    """Whatever changes a result, in the order in which a difference is best explained."""
-    given = find.resolve(**options).given()
-    if labels := given.get("labels"):
-        given["labels"] = f"{len(labels)} names ({hashlib.sha256(repr(sorted(labels)).encode()).hexdigest()[:12]})"
-    settings = {"task": find.task, "preset": find.preset, "precision": find.runtime.precision}
-    settings |= {"the database or weights": find.fingerprint[:16], **given, "camo-space": __version__}
-    return {name: str(value) for name, value in settings.items()}
-
-
-def _read(item: Item) -> _Reading:
-    # Stamped first, so that a file that changes while it is read is done again.
-    stamp = stamp_of(item.path)
-    try:
-        return _Reading(item, stamp, load_photo(item.path, name="The file"))
-    except CamoSpaceError as error:
-        return _Reading(item, stamp, str(error))
-
-
-def _segment(
-    find: "Pipeline", items: list[Item], options: dict[str, Any]
-) -> Iterator[tuple[_Reading, Segmentation | str]]:
-    def answers(photos: list[Photo]) -> Sequence[Segmentation | str]:
-        try:
-            return find(photos, **options)
-        except (CamoSpaceError, OSError):
-            raise
-        # Whatever one odd photo sets off in a model must not end the night's work.
-        except Exception as error:
-            if len(photos) > 1:
-                return [answer for photo in photos for answer in answers([photo])]
-            return [f"The model failed on it: {error!r:.300}"]
-
-    for batch in batches(map_ahead(_read, items, find.runtime.batch), find.runtime.batch):
-        results = iter(answers([reading.photo for reading in batch if isinstance(reading.photo, Photo)]))
-        for reading in batch:
-            yield reading, next(results) if isinstance(reading.photo, Photo) else reading.photo
-
-
-def _write(folder: JobFolder, job: Job, reading: _Reading, result: Segmentation | str) -> Record:
-    item, sizes = reading.item, {}
-    if isinstance(result, str):
-        fields: dict[str, Any] = {"status": "error", "error": printable(result)}
-    else:
-        fields = describe(result, job.extras)
-        for kind in (kind for kind in PICTURES if kind in ALWAYS or kind in job.extras):
-            content = encode_picture(result, kind)
-            folder.write(picture_path(kind, item.stem), content)
-            sizes[kind] = len(content)
-    source = printable(str(item.path))
-    record = Record(file=item.file, source=source, stem=item.stem, stamp=reading.stamp, picture_bytes=sizes, **fields)
-    folder.save(record)
-    return record
-
-
-def _summarise(folder: JobFolder, job: Job) -> Counter[str]:
-    records = sorted(folder.records(), key=lambda record: record.file)
-    folder.write(TABLE, results_table(records, job.extras))
-    folder.write(SHEET, contact_sheet(records, folder.root))
-    if "coco" in job.extras:
-        folder.write(COCO, coco_json(records))
-    return Counter(record.status for record in records)
+def _summarise(folder: JobFolder, plan: Plan) -> Counter[str]:
+    """Write each output format, and count the rows."""
+    job, rows, counts = plan.job, [], Counter[str]()
+    for record in folder.read_records()[0]:
+        marks = {"missing": (record.key, record.digest) in plan.missing, "outdated": job.outdates(record)}
+        marks["mask edited"] = folder.has_edited_mask(record)
+        rows.append((record, [mark for mark, applies in marks.items() if applies]))
+        counts["missing"] += marks["missing"]
+        counts[record.status] += not (marks["missing"] and record.error)
+    with ExitStack() as outputs:
+        # Each is written even if another fails, as does a table that a spreadsheet holds open.
+        if "coco" in job.extras:
+            outputs.callback(folder.save_output, job, COCO, coco_json(rows))
+        outputs.callback(folder.save_output, job, SHEET, contact_sheet(rows, folder.root))
+        outputs.callback(folder.save_output, job, TABLE, results_table(rows, job.kinds))
+    return counts

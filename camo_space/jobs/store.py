@@ -1,49 +1,53 @@
-"""A job's output folder: who may use it, which results in it still hold, and writes that a kill cannot tear."""
+"""A job's output folder. A result is replaced only once its successor is whole, and whatever the job did not write,
+byte for byte, is kept."""
 
-import hashlib
+import itertools
+import json
 import os
 import shutil
-import uuid
-from collections.abc import Iterator, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
-from pydantic import ValidationError
 
 from camo_space.errors import CamoSpaceError
-from camo_space.files import list_some, printable
-from camo_space.jobs.inputs import Item
+from camo_space.files import list_some, write_whole
 from camo_space.jobs.records import (
-    ALWAYS,
-    COCO,
-    FORMAT_VERSION,
-    PICTURE_FOLDERS,
-    PICTURES,
-    SHEET,
+    KEPT,
+    OWN_FOLDERS,
     STATE,
-    TABLE,
     Job,
+    Kind,
     Record,
+    digest_of,
+    file_digest,
     picture_path,
-    stamp_of,
+    upgraded,
 )
-
-START_AGAIN = "Choose another --out, or pass --overwrite to replace them."
 
 
 class JobFolder:
     def __init__(self, root: Path) -> None:
         self.root = root
-        self._job, self._records, self._partial = (root / STATE / name for name in ("job.json", "records", "partial"))
+        self.kept: list[str] = []
+        """Where this process has moved files that were in the job's way."""
+        self._clearing = threading.Lock()
+        self._job, self._records, self._maps, self._moving, self._partial = (
+            root / STATE / name for name in ("job.json", "records", "maps", "moving", "partial")
+        )
+
+    @property
+    def exists(self) -> bool:
+        return (self.root / STATE).is_dir()
 
     @contextmanager
     def claimed(self) -> Iterator[None]:
         """The system drops the lock when its process dies, so a killed job never blocks the next."""
         if self.root.is_file():
             raise CamoSpaceError(f"--out is {self.root}, a file; expected a folder.")
-        taken = [name for name in sorted({TABLE, SHEET, COCO, *PICTURE_FOLDERS}) if os.path.lexists(self.root / name)]
-        if taken and not (self.root / STATE).is_dir():
+        if not self.exists and (taken := [name for name in sorted(OWN_FOLDERS) if os.path.lexists(self.root / name)]):
             raise CamoSpaceError(
                 f"{self.root} already holds {list_some(taken)}, which this command did not write. Choose another --out."
             )
@@ -59,127 +63,120 @@ class JobFolder:
             self._partial.mkdir(exist_ok=True)
             yield
 
-    def read_job(self) -> Job | None:
+    def read_job(self) -> dict[str, object]:
+        """Unchecked, since a later version may have written it; empty if it is lost or damaged."""
         try:
-            return Job.model_validate_json(self._job.read_bytes())
-        except (FileNotFoundError, ValidationError):
-            return None
+            return dict(json.loads(self._job.read_bytes()))
+        except (FileNotFoundError, ValueError, TypeError):
+            return {}
 
-    def earlier_photos(self, items: list[Item]) -> list[Item]:
-        """Those of earlier runs that still lie below the same folder, so that a job can grow a photo at a time."""
-        listed = {item.path for item in items}
-        earlier = (Item(Path(record.source), record.file, record.stem) for record in self.records())
-        return [
-            item
-            for item in earlier
-            if item.path == items[0].root / item.file and item.path not in listed and item.path.is_file()
-        ]
+    def save_job(self, job: Job) -> None:
+        write_whole(self._job, job.model_dump_json(indent=2).encode(), self._partial)
 
-    def begin(
-        self, job: Job, inputs: Sequence[Path], items: list[Item], *, overwrite: bool
-    ) -> tuple[Job, list[Item], list[str]]:
-        """Drop every result that no longer holds. Gives the stored job, the photos to do, and those now gone."""
-        records = {record.stem: record for record in self.records()}
-        earlier = None if overwrite else self.read_job()
-        if not overwrite and any(record.status != "error" for record in records.values()):
-            self._check_settings(earlier, job)
-            self._check_inputs(list(records.values()), inputs, items)
-        if earlier and earlier.settings == job.settings:
-            # An output stays on once asked for, so that a rerun never leaves it covering only some photos.
-            job = job.model_copy(update={"extras": sorted({*job.extras, *earlier.extras})})
-        held = set() if overwrite else {item.stem for item in items if self._holds(records.get(item.stem), item, job)}
-        to_do = [item for item in items if item.stem not in held]
-        if stale := (records.keys() - held) | {item.stem for item in to_do}:
-            for name in (TABLE, SHEET, COCO):
-                (self.root / name).unlink(missing_ok=True)
-            for stem in stale:
-                self._drop(stem)
-        if overwrite:
-            # Those of another format version were not read above.
-            for path in self._records.iterdir():
-                path.unlink()
-        self.write(self._job, job.model_dump_json(indent=2).encode())
-        return job, to_do, sorted(records[stem].file for stem in records.keys() - {item.stem for item in items})
-
-    def records(self) -> Iterator[Record]:
-        for path in self._records.glob("*.json"):
-            # One that a power cut has damaged counts as not done.
-            with suppress(ValidationError):
-                if self._record_path((record := Record.model_validate_json(path.read_bytes())).stem) == path:
-                    yield record
+    def read_records(self) -> tuple[list[Record], list[Path]]:
+        """The records in the order of their photos' names, and the files of those that are damaged."""
+        records, damaged = [], []
+        for path in self._records.glob("[!.]*.json"):
+            try:
+                record = Record.model_validate(upgraded(json.loads(path.read_bytes()), path.stem))
+            except (ValueError, TypeError, LookupError):
+                record = None
+            if record and record.key == path.stem:
+                records.append(record)
+            else:
+                damaged.append(path)
+        return sorted(records, key=lambda record: (record.file, record.stem)), damaged
 
     def save(self, record: Record) -> None:
-        self.write(self._record_path(record.stem), record.model_dump_json().encode())
+        write_whole(self._records / f"{record.key}.json", record.model_dump_json().encode(), self._partial)
 
-    def write(self, path: str | Path, content: bytes) -> None:
-        """The file appears whole or not at all."""
-        target, partial = self.root / path, self._partial / uuid.uuid4().hex
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial.write_bytes(content)
+    def has_edited_mask(self, record: Record) -> bool:
+        name, written = record.picture("mask"), record.pictures.get("mask")
+        return bool(name and written and file_digest(self.root / name) not in (written, "", digest_of(b"")))
+
+    def soft_map(self, record: Record) -> Path:
+        return self._maps / f"{record.key}-{record.soft_map!s:.16}.png"
+
+    def save_result(self, record: Record, earlier: Record, soft_map: bytes, pictures: Mapping[Kind, bytes]) -> None:
+        """Put a result in the place of the `earlier` one. A kill at any step leaves one of the two whole."""
+        write_whole(self.soft_map(record), soft_map, self._partial)
+        if earlier.pictures:
+            record = record.model_copy(update={"pictures": earlier.pictures, "stale": list(earlier.pictures)})
+            self.save(record)
+        self.save_pictures(record, pictures)
+        if earlier.soft_map != record.soft_map:
+            self.soft_map(earlier).unlink(missing_ok=True)
+
+    def save_pictures(self, record: Record, pictures: Mapping[Kind, bytes]) -> None:
+        digests = {
+            kind: self._replace(picture_path(kind, record.stem), content, record.pictures.get(kind))
+            for kind, content in pictures.items()
+        }
+        stale = [kind for kind in record.stale if kind not in pictures]
+        self.save(record.model_copy(update={"pictures": record.pictures | digests, "stale": stale}))
+
+    def save_output(self, job: Job, name: str, content: bytes) -> None:
+        job.written[name] = self._replace(name, content, job.written.get(name))
+        self.save_job(job)
+
+    def drop(self, record: Record) -> None:
+        self.set_down_pictures([record])
+        for kind, written in record.pictures.items():
+            path = self.root / picture_path(kind, record.stem)
+            if file_digest(path) == written:
+                path.unlink()
+            elif os.path.lexists(path):
+                self.keep(path)
+            _remove_if_empty(path.parent)
+        (self._records / f"{record.key}.json").unlink()
+        self.soft_map(record).unlink(missing_ok=True)
+
+    def lift_pictures(self, record: Record) -> None:
+        """Take up a renamed photo's pictures, edits and all, so that two photos can swap names."""
+        for kind in record.pictures:
+            path, lifted = self.root / picture_path(kind, record.stem), self._moving / f"{record.key}-{kind}"
+            if os.path.lexists(path) and not os.path.lexists(lifted):
+                self._moving.mkdir(exist_ok=True)
+                path.rename(lifted)
+                _remove_if_empty(path.parent)
+
+    def set_down_pictures(self, records: Sequence[Record]) -> None:
+        """Once every record has its new name. Those that a killed run lifted are set down too."""
+        for record in records if any(self._moving.glob("*")) else ():
+            for kind in record.pictures:
+                if os.path.lexists(path := self._moving / f"{record.key}-{kind}"):
+                    path.rename(self._cleared(self.root / picture_path(kind, record.stem)))
+
+    def keep(self, path: Path) -> None:
+        """Move a file out of the job's way, to a name that nothing else has."""
+        first = self.root / KEPT / path.relative_to(self.root).as_posix().removeprefix(f"{STATE}/")
+        others = (first.with_stem(f"{first.stem}-{number}") for number in itertools.count(2))
+        free = next(name for name in itertools.chain([first], others) if not os.path.lexists(name))
+        free.parent.mkdir(parents=True, exist_ok=True)
+        path.rename(free)
+        self.kept.append(str(free))
+
+    def _replace(self, name: str, content: bytes, written: str | None) -> str:
+        """`written` is the digest of what the job last wrote there. Gives the new one."""
+        path = self.root / name
+        digest, present = digest_of(content), file_digest(path)
         try:
-            partial.replace(target)
+            if present != digest:
+                write_whole(path if present == written else self._cleared(path), content, self._partial)
         except PermissionError as error:
-            raise CamoSpaceError(f"{target} cannot be replaced. If it is open, close it and run this again.") from error
+            raise CamoSpaceError(f"{path} cannot be replaced. If it is open, close it and run this again.") from error
+        return digest
 
-    def _record_path(self, stem: str) -> Path:
-        return self._records / f"{hashlib.sha256(stem.encode()).hexdigest()[:32]}.json"
-
-    def _drop(self, stem: str) -> None:
-        self._record_path(stem).unlink(missing_ok=True)
-        for kind in PICTURES:
-            (self.root / picture_path(kind, stem)).unlink(missing_ok=True)
-
-    def _holds(self, record: Record | None, item: Item, job: Job) -> bool:
-        if not record or record.status == "error" or not record.holds([*ALWAYS, *job.extras]):
-            return False
-        sizes = record.picture_bytes.items()
-        if any(stamp_of(self.root / picture_path(kind, item.stem))[0] != size for kind, size in sizes):
-            return False
-        now = {"stamp": stamp_of(item.path), "source": printable(str(item.path))}
-        if now == {"stamp": record.stamp, "source": record.source}:
-            return True
-        # Copying a folder changes its times, but not its photos.
-        with suppress(OSError):
-            if now["stamp"][0] == record.stamp[0] and _digest(item.path) == record.digest:
-                self.save(record.model_copy(update=now))
-                return True
-        return False
-
-    def _check_settings(self, earlier: Job | None, job: Job) -> None:
-        if not earlier or earlier.format_version != FORMAT_VERSION:
-            raise CamoSpaceError(f"{self.root} holds results in a format that this version cannot read. {START_AGAIN}")
-        changes = [
-            f"{name} was {earlier.settings.get(name, 'unset'):.40} and is now {job.settings.get(name, 'unset'):.40}"
-            for name in {**job.settings, **earlier.settings}
-            if earlier.settings.get(name) != job.settings.get(name)
-        ]
-        if changes:
-            raise CamoSpaceError(f"{self.root} holds results made with other settings: {changes[0]}. {START_AGAIN}")
-
-    def _check_inputs(self, records: list[Record], inputs: Sequence[Path], items: list[Item]) -> None:
-        """A result goes with a photo that was deleted, but not because another memory card was named."""
-        present = {(printable(item.path.name), stamp_of(item.path)[0]) for item in items}
-        named = {Path(printable(str(source))) for source in inputs}
-        listed = {item.path for item in items}
-        done = {Path(record.source): record.stamp[0] for record in records if record.status != "error"}
-        absent = [source for source, size in done.items() if (source.name, size) not in present]
-        # A card mounted where the last one was looks like a folder whose photos were all deleted.
-        swapped = len(absent) == len(done) > 1
-        lost = []
-        for source in absent:
-            if source.exists():
-                accounted_for = not named.isdisjoint([source, *source.parents]) or source in listed
-            else:
-                accounted_for = not swapped and (source.parent.is_dir() or not named.isdisjoint(source.parents))
-            if not accounted_for:
-                lost.append(str(source))
-        if lost:
-            raise CamoSpaceError(
-                f"{self.root} holds results for photos that are not among these inputs: {list_some(sorted(lost), 2)}."
-                f" Name those too. {START_AGAIN.replace('Choose', 'Or choose')}"
-            )
+    def _cleared(self, path: Path) -> Path:
+        """`path`, once nothing lies there or where its folder has to go."""
+        with self._clearing:
+            nearest = next(place for place in (path, *path.parents) if os.path.lexists(place))
+            if nearest == path or not nearest.is_dir():
+                self.keep(nearest)
+            path.parent.mkdir(parents=True, exist_ok=True)
+        return path
 
 
-def _digest(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        os.removedirs(folder)

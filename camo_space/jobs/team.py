@@ -54,11 +54,12 @@ def _is_launched() -> bool:
 
 def own_device() -> str | None:
     """This process's GPU under a launcher, where the default would put every process on the first."""
+    if not _is_launched():
+        return None
     import torch
 
-    if _is_launched() and (count := torch.cuda.device_count()):
-        return f"cuda:{int(os.environ.get('LOCAL_RANK', '0')) % count}"
-    return None
+    count = torch.cuda.device_count()
+    return f"cuda:{int(os.environ.get('LOCAL_RANK', '0')) % count}" if count else None
 
 
 def join_team() -> Team:

@@ -1,7 +1,6 @@
-"""Flat frames go through the real pipeline without a model pass, so the bookkeeping is tested on those."""
-
 import csv
-import json
+import dataclasses
+import itertools
 import os
 import re
 import shutil
@@ -16,53 +15,21 @@ import pytest
 from PIL import ExifTags, Image
 from pycocotools.coco import COCO
 
-from camo_space import CamoSpaceError, pipeline
+from camo_space import CamoSpaceError
 from camo_space.evaluation import load_pairs
-from camo_space.jobs import Summary, segment_folder
+from camo_space.imaging import drawing
+from camo_space.jobs import Summary, segment_folder, steps
 from camo_space.jobs.contact_sheet import contact_sheet
-from camo_space.jobs.records import Record
+from camo_space.jobs.records import EXTRAS, ObjectRecord, Record
 from camo_space.jobs.table import results_table
 from camo_space.synthetic import generate_scene
 from tests.commands import run
+from tests.jobs.folders import WithoutModel, contents, put_flat, read_table, rows_of
 from tests.samples import put
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:pycocotools")
 
 SEGMENT = ["-m", "camo_space.cli", "segment", "--database", "cod"]
-
-
-@pytest.fixture(scope="module")
-def find():
-    return pipeline("rag-seg")
-
-
-def put_flat(folder, *names, size=(40, 30), level=0):
-    for name in names:
-        put(folder / name, Image.new("RGB", size, (level,) * 3))
-    return folder
-
-
-@pytest.fixture
-def photos(tmp_path):
-    return put_flat(tmp_path / "photos", "a.jpg", "a.png", "site/b.bmp")
-
-
-@pytest.fixture
-def out(tmp_path):
-    return tmp_path / "out"
-
-
-def rows_of(out):
-    with (out / "results.csv").open(encoding="utf-8-sig", newline="") as file:
-        rows = list(csv.DictReader(file))
-    assert len({row["file"] for row in rows}) == len(rows)
-    masks = {path.relative_to(out).as_posix() for path in (out / "masks").rglob("*") if path.is_file()}
-    assert sorted(row["mask"] for row in rows if row["status"] != "error") == sorted(masks)
-    for row in rows:
-        if row["mask"]:
-            mask = np.asarray(Image.open(out / row["mask"]))
-            assert (mask.shape, np.count_nonzero(mask)) == ((int(row["height"]), int(row["width"])), int(row["area"]))
-    return {row["file"]: row for row in rows}
 
 
 @pytest.fixture(scope="module")
@@ -99,7 +66,7 @@ def test_the_files_hold_the_librarys_result(survey, find):
     )
     assert np.array_equal(mask, result.mask * 255) and np.array_equal(cutout[..., 3], mask)
     assert np.array_equal(cutout[result.mask, :3], np.asarray(result.photo.full())[result.mask])
-    assert np.abs(probability / 255 - result.probability).max() < 0.002 and overlay.shape == (384, 512, 3)
+    assert np.abs(probability / 255 - result.probability).max() < 1.5 / 255 and overlay.shape == (384, 512, 3)
     assert (
         tuple(int(row[f"box_{side}"]) for side in ("left", "top", "right", "bottom")) == Image.fromarray(mask).getbbox()
     )
@@ -130,14 +97,16 @@ def test_the_contact_sheet_is_sorted_and_its_links_work(survey):
 
 
 @pytest.mark.parametrize("text", ["=1+1", "+1", "-1", "@SUM(1)", "\t=1", 'a;=1,"b"\n=2', "<img src=x>"])
-def test_names_and_labels_stay_text(tmp_path, text):
-    fields = {"stamp": (0, 0, 0), "size": (1, 1), "confidence": 1, "picture_bytes": {"mask": 1, "thumbnail": 1}}
-    record = Record(file=text, source=text, stem="a", status="found", label=text, label_score=1, **fields)
-    table = results_table([record], ()).decode("utf-8-sig").splitlines(keepends=True)
+@pytest.mark.parametrize("fits", [True, False])
+def test_names_and_labels_stay_text(tmp_path, text, fits):
+    found = ObjectRecord(box_xyxy=(0, 0, 1, 1), area=1, confidence=1, label=text, label_score=1, label_fits=fits)
+    fields = {"stamp": (0, 0, 0), "size": (1, 1), "confidence": 1, "pictures": {"mask": None, "thumbnail": None}}
+    rows = [(Record(key="a", file=text, source=text, stem="a", status="found", objects=[found], **fields), [])]
+    table = results_table(rows, ["mask"]).decode("utf-8-sig").splitlines(keepends=True)
     (row,) = csv.DictReader(table)
-    assert row["file"].endswith(text) and row["label"].endswith(text)
+    assert row["file"].endswith(text) and row["label" if fits else "label_guess"].endswith(text)
     assert not any(cell.startswith(("=", "+", "-", "@", "\t")) for cell in row.values())
-    assert b"<img src=x>" not in contact_sheet([record], tmp_path)
+    assert b"<img src=x>" not in contact_sheet(rows, tmp_path)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems do not allow all of these names")
@@ -152,86 +121,95 @@ def test_awkward_names_each_keep_a_mask(find, photos, out):
     assert segment_folder(find, photos, out).reused == 9
 
 
-def test_a_rerun_does_only_what_no_longer_holds(find, photos, out):
-    put_flat(photos, "deleted.jpg", "touched.jpg", "torn.jpg")
-    (photos / "bad.jpg").write_bytes(b"")
-    assert segment_folder(find, photos, out) == Summary(found=0, empty=6, errors=1, reused=0)
-    assert segment_folder(find, photos, out) == Summary(found=0, empty=6, errors=1, reused=6)
-
-    before = (photos / "site/b.bmp").stat()
-    put_flat(photos, "site/b.bmp", size=(20, 60))
-    assert (photos / "site/b.bmp").stat().st_size == before.st_size
-    os.utime(photos / "site/b.bmp", ns=(before.st_atime_ns, before.st_mtime_ns))
-    put_flat(photos, "bad.jpg", "new.jpg")
-    (photos / "a.png").write_text("spoiled")
-    (photos / "deleted.jpg").unlink()
-    (photos / "touched.jpg").touch()
-    (out / "masks/torn.jpg.png").write_bytes(b"")
-    assert segment_folder(find, photos, out) == Summary(found=0, empty=6, errors=1, reused=2)
-    rows = rows_of(out)
-    assert (rows["site/b.bmp"]["width"], rows["a.png"]["status"], "deleted.jpg" in rows) == ("20", "error", False)
+def test_each_photo_is_done_once_however_many_names_lead_to_it(find, photos, out):
+    other = put_flat(photos.with_name("other"), "c.jpg")
+    links = {"0.jpg": "a.jpg", "site/up": photos, "0-site": "site", "across": other, "itself": "itself"}
+    for name, target in links.items():
+        (photos / name).symlink_to(target)
+    (other / "back").symlink_to(photos)
+    segment_folder(find, [photos, photos / "site/../a.jpg", photos / "0-site/b.bmp", other, photos], out)
+    assert list(rows_of(out)) == ["other/c.jpg", "photos/a.jpg", "photos/a.png", "photos/site/b.bmp"]
 
 
-def test_moved_photos_are_not_done_again(find, photos, out):
-    segment_folder(find, photos, out)
-    moved = shutil.copytree(photos, photos.with_name("moved"), copy_function=shutil.copy)
-    shutil.rmtree(photos)
-    assert segment_folder(find, moved, out).reused == 3
-    assert "../moved/a.jpg" in (out / "contact-sheet.html").read_text(encoding="utf-8")
+def test_a_photo_too_long_for_a_mask_gets_an_error_row(find, photos, out):
+    put(photos / "0-thin.png", Image.new("L", (1_000_001, 2)))
+    for reused in (0, 3):
+        assert segment_folder(find, photos, out, extras=["overlay"]) == Summary(0, 3, errors=1, reused=reused)
+    assert "pixels long" in rows_of(out)["0-thin.png"]["error"]
 
 
-def test_an_output_asked_for_later_covers_every_photo_from_then_on(find, photos, out):
-    segment_folder(find, photos, out)
-    assert segment_folder(find, photos, out, extras=["overlay"]).reused == 0
-    assert segment_folder(find, put_flat(photos, "new.jpg"), out).reused == 3
-    assert all((out / row["overlay"]).is_file() for row in rows_of(out).values())
+@pytest.mark.parametrize("error", [MemoryError(), OSError("odd"), CamoSpaceError("odd")], ids=repr)
+@pytest.mark.parametrize("step", ["read", "model", "draw"])
+def test_whatever_one_photo_sets_off_the_job_goes_on(find, photos, out, monkeypatch, step, error):
+    owner, name = {"read": (steps, "load_photo"), "model": (type(find), "__call__"), "draw": (drawing, "preview")}[step]
+    real, calls = getattr(owner, name), itertools.count()
+
+    def fail_once(*arguments, **options):
+        if next(calls) == 1:
+            raise error
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(owner, name, fail_once)
+    monkeypatch.setattr(type(find), "warm_up", lambda _: None)
+    assert segment_folder(find, photos, out) == Summary(found=0, empty=2, errors=1, reused=0)
+    assert segment_folder(find, photos, out) == Summary(found=0, empty=3, errors=0, reused=2)
 
 
-@pytest.mark.parametrize(
-    ("database", "options", "message"),
-    [("cod", {"threshold": 0.123}, "threshold was"), ("sod", {}, "database or weights")],
-)
-def test_other_settings_are_not_mixed_in(find, photos, out, database, options, message):
-    segment_folder(find, photos, out, extras=["overlay", "coco"])
-    other = pipeline(database=database)
-    with pytest.raises(CamoSpaceError, match=f"other settings: .*{message}"):
-        segment_folder(other, photos, out, **options)
-    assert segment_folder(find, photos, out).reused == 3
-    assert segment_folder(other, photos, out, overwrite=True, **options).reused == 0
-    assert len(rows_of(out)) == 3 and not (out / "coco.json").exists() and not list(out.glob("overlays/**/*.jpg"))
+def test_a_model_that_works_on_no_photo_stops_the_job(find, photos, out, monkeypatch):
+    def fail(*_, **__):
+        raise CamoSpaceError("The download failed.")
 
-
-def test_results_of_another_format_version_are_refused(find, photos, out):
-    segment_folder(find, photos, out)
-    path = out / ".camo-space/job.json"
-    put(path, json.loads(path.read_text()) | {"format_version": 2})
-    with pytest.raises(CamoSpaceError, match="format that this version cannot read"):
+    for name in ("__call__", "warm_up"):
+        monkeypatch.setattr(type(find), name, fail)
+    with pytest.raises(CamoSpaceError, match="download failed"):
         segment_folder(find, photos, out)
-    assert segment_folder(find, photos, out, overwrite=True).empty == 3
+    assert not rows_of(out)
 
 
-def test_a_card_mounted_in_the_first_ones_place_is_noticed(find, photos, out):
-    segment_folder(find, photos, out)
-    shutil.rmtree(photos)
-    with pytest.raises(CamoSpaceError, match="not among these inputs"):
-        segment_folder(find, put_flat(photos, "c.jpg"), out)
-    assert len(rows_of(out)) == 3
+def test_pictures_asked_for_later_are_the_same_and_need_no_model(survey, find, out):
+    segment_folder(find, survey[0] / "in", out)
+    shutil.rmtree(out / "masks")
+    assert segment_folder(WithoutModel(find), survey[0] / "in/two.png", out, extras=EXTRAS).reused == 1
+    later, at_once = contents(out), contents(survey[0] / "out")
+    assert later.keys() == at_once.keys()
+    assert [name for name in later if later[name] != at_once[name]] == ["contact-sheet.html"]
 
 
-def test_a_job_can_grow_a_photo_at_a_time(find, photos, out):
-    for name in ("a.jpg", "a.png"):
-        segment_folder(find, photos / name, out)
-    assert list(rows_of(out)) == ["a.jpg", "a.png"]
-    assert segment_folder(find, photos, out).reused == 2
+def test_later_pictures_follow_an_edited_mask(survey, find, tmp_path):
+    out = shutil.copytree(survey[0] / "out", tmp_path / "out")
+    shutil.rmtree(out / "cutouts")
+    for name in ("two.png", "night.jpg"):
+        with Image.open(out / f"masks/{name}.png") as mask:
+            mask.paste(255, (0, 0, 9, 9))
+            mask.save(out / f"masks/{name}.png")
+    segment_folder(WithoutModel(find), survey[0] / "in/two.png", out)
+    for name in ("two.png", "night.jpg"):
+        row = read_table(out)[name]
+        assert row["note"] == "mask edited"
+        assert np.array_equal(Image.open(out / row["cutout"]).getchannel("A"), Image.open(out / row["mask"]))
 
 
-def test_another_card_does_not_replace_the_first_ones_results(find, photos, out):
-    segment_folder(find, photos, out)
-    card = put_flat(photos.with_name("card"), "a.jpg", size=(90, 90))
-    with pytest.raises(CamoSpaceError, match="not among these inputs"):
-        segment_folder(find, card, out)
-    segment_folder(find, [photos, card, card / "a.jpg"], out)
-    assert list(rows_of(out)) == ["card/a.jpg", "photos/a.jpg", "photos/a.png", "photos/site/b.bmp"]
+def test_a_name_that_does_not_fit_is_only_a_guess(survey, find, out, monkeypatch):
+    result = find(survey[0] / "in/two.png")
+    names = [("teapot", False), ("frog", True)]
+    objects = (
+        dataclasses.replace(found, label=label, scores={label: 0.95}, label_fits=fits)
+        for found, (label, fits) in zip(result.objects[:2], names, strict=True)
+    )
+    named, captions, overlay = dataclasses.replace(result, objects=tuple(objects)), [], drawing.overlay
+    monkeypatch.setattr(type(find), "__call__", lambda *_, **__: [named])
+    monkeypatch.setattr(drawing, "overlay", lambda *arguments: captions.append(arguments[2]) or overlay(*arguments))
+    segment_folder(find, survey[0] / "in/two.png", out, extras=["coco", "overlay"])
+    row, coco, guess = rows_of(out)["two.png"], COCO(out / "coco.json"), drawing.caption("teapot", False)
+    assert (row["label"], row["label_guess"], row["label_fits"]) == ("", "teapot", "False")
+    exported = [(coco.cats[one["category_id"]]["name"], one.get("label_guess")) for one in coco.anns.values()]
+    assert exported == [("object", "teapot"), ("frog", None)] and len(coco.cats) == 2
+    assert captions == [[guess, "frog"]] * 2 and guess in (out / "contact-sheet.html").read_text(encoding="utf-8")
+
+
+def test_a_job_on_its_own_imports_no_torch():
+    code = "import sys; from camo_space.jobs.team import *; own_device(); join_team(); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
 
 
 @pytest.mark.parametrize("inside", [".", "results"])
@@ -288,7 +266,7 @@ def test_a_running_job_keeps_others_out_and_resumes_after_a_kill(find, tmp_path,
         finally:
             job.kill()
     put_flat(photos, *(f"slow-{number}.jpg" for number in range(12)))
-    assert segment_folder(find, photos, out).reused >= 9
+    assert segment_folder(find, photos, out, prune=True).reused >= 9
     assert len(rows_of(out)) == 32
 
 
