@@ -70,14 +70,12 @@ def _names_in(text: str, path: Path) -> tuple[str, ...]:
     is_table, lines = path.suffix.lower() in (".csv", ".tsv"), text.splitlines(keepends=True)
     delimiters = sorted(",;\t", key=text.count, reverse=True) if is_table else ["\t"]
     for delimiter in delimiters:
-        table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-        for row in itertools.islice(_filled(table), _TOP_ROWS):
-            named = _named_columns(row)
-            if named and (below := "".join(lines[table.line_num :]).strip("\r\n")):
-                if len(row) > 1:
-                    return _column(_rows(below, delimiter), named, path)
-                # A table of one column has no delimiter, whatever commas its names hold.
-                return _column(_rows(below, "\t"), named, path) if is_table else split_labels(below)
+        heading, start = _heading(lines, delimiter)
+        if heading and (below := "".join(lines[start:]).strip("\r\n")):
+            if len(heading) > 1:
+                return _column(_rows(below, delimiter), _named_columns(heading), path)
+            # A table of one column has no delimiter, whatever commas its names hold.
+            return _column(_rows(below, "\t"), [0], path) if is_table else split_labels(below)
     if not is_table:
         return split_labels("".join(itertools.dropwhile(lambda line: _is_title(_SEPARATORS.split(line)), lines)))
     rows = list(itertools.dropwhile(_is_title, _rows(text, delimiters[0])))
@@ -87,6 +85,15 @@ def _names_in(text: str, path: Path) -> tuple[str, ...]:
     numbers = {index for row in rows[1:] for index, cell in enumerate(row) if cell.strip()} - _worded_columns(rows[1:])
     rows = rows[1:] if numbers & _worded_columns(rows[:1]) else rows
     return _column(rows, _worded_columns(rows), path)
+
+
+def _heading(lines: list[str], delimiter: str) -> tuple[list[str], int]:
+    """The row of headings, or none, and the index of the line below it."""
+    table = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
+    found = [(row, table.line_num) for row in itertools.islice(_filled(table), _TOP_ROWS) if _named_columns(row)]
+    # A lone cell such as "Species names" may be the title of the real headings.
+    several = ((row, start) for row, start in found if sum(map(bool, row)) > 1)
+    return next(several, found[-1] if found else ([], 0))
 
 
 def _rows(text: str, delimiter: str) -> list[list[str]]:
@@ -108,7 +115,8 @@ def _named_columns(row: list[str]) -> list[int]:
 
 
 def _worded_columns(rows: list[list[str]]) -> set[int]:
-    return {index for row in rows for index, cell in enumerate(row) if any(map(str.isalpha, cell))}
+    cells = ((index, cell) for row in rows for index, cell in enumerate(row) if cell.upper() not in ("NA", "N/A"))
+    return {index for index, cell in cells if any(map(str.isalpha, cell))}
 
 
 def _column(rows: list[list[str]], candidates: Collection[int], path: Path) -> tuple[str, ...]:

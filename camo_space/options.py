@@ -110,7 +110,7 @@ def read_options(task: str, values: Mapping[str, Any]) -> Options:
 
 
 def _checked(name: str, value: Any) -> Any:
-    rule, expected = _rule(name)
+    rule, expected = _rule(OPTION_SPECS[name])
     try:
         return rule.validate_python(value)
     except ValidationError as error:
@@ -120,15 +120,16 @@ def _checked(name: str, value: Any) -> Any:
 
 
 @functools.cache
-def _rule(name: str) -> tuple[TypeAdapter[Any], str]:
+def _rule(spec: OptionSpec) -> tuple[TypeAdapter[Any], str]:
     """What an option takes, for pydantic and in words."""
-    spec = OPTION_SPECS[name]
+    kind: Any
     if spec.choices:
-        return TypeAdapter(Literal[spec.choices]), f"one of: {', '.join(spec.choices)}"
-    if spec.bounds:
+        kind, expected = Literal[spec.choices], f"one of: {', '.join(spec.choices)}"
+    elif spec.bounds:
         (low, high), whole = spec.bounds, spec.kind is int
         within = Field(ge=low, le=high, multiple_of=1 if whole else None)
-        rule = TypeAdapter(Annotated[_Number, within, AfterValidator(round if whole else float)])
-        return rule, f"a {'whole ' * whole}number from {low} to {high}"
-    kind, expected = _OTHER_KINDS[spec.kind]
+        kind = Annotated[_Number, within, AfterValidator(round if whole else float)]
+        expected = f"{'a whole number' if whole else 'a number'} from {low} to {high}"
+    else:
+        kind, expected = _OTHER_KINDS[spec.kind]
     return TypeAdapter(kind), expected

@@ -60,6 +60,9 @@ def test_a_text_file(tmp_path, encoding):
         ("names.txt", "My checklist\nfrog, stick insect\nMoth\n"),
         ("names.txt", "Plot 4\n\nTaxon\nfrog, stick insect\nMoth\n"),
         ("names.txt", "Count\tName\r\n2\tfrog\r\n1\tstick insect\r\n0\tMoth\r\n"),
+        ("names.csv", "Species names\nTaxon\nfrog\nstick insect\nMoth\n"),
+        ("names.csv", "Our names,\ntaxonRank,Taxon\nspecies,frog\norder,stick insect\norder,Moth\n"),
+        ("names.csv", "frog,NA\nstick insect,1\nMoth,2\n"),
         ("names.tsv", "class_name\tcount\nfrog\t2\nstick insect\t1\nMoth\t0\n"),
     ],
 )

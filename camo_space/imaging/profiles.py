@@ -40,5 +40,5 @@ def _transform(profile: bytes, mode: str) -> ImageCms.ImageCmsTransform | None:
         return None
     swatches = Image.fromarray(np.array([list(itertools.product((40, 100, 160, 220), repeat=3))], np.uint8))
     swatches = swatches.convert(modes[0])
-    change = np.subtract(transform.apply(swatches), swatches.convert("RGB"), dtype=int)
+    change = np.asarray(transform.apply(swatches), int) - np.asarray(swatches.convert("RGB"))
     return transform if np.abs(change).max() > SAME_COLOUR else None

@@ -14,7 +14,12 @@ from camo_space.imaging.limits import MAX_FILE_BYTES, check_size, decoding_allow
 
 # The photo follows its thumbnails closely, while a stack may have thousands of pages.
 PAGES_SEARCHED = 8
-_BANDS = {PHOTOMETRIC.MINISWHITE: 1, PHOTOMETRIC.MINISBLACK: 1, PHOTOMETRIC.RGB: 3, PHOTOMETRIC.SEPARATED: 4}
+_BANDS: dict[int, int] = {
+    PHOTOMETRIC.MINISWHITE: 1,
+    PHOTOMETRIC.MINISBLACK: 1,
+    PHOTOMETRIC.RGB: 3,
+    PHOTOMETRIC.SEPARATED: 4,
+}
 # DNGVersion, TIFF/EP's CFAPattern, and the slices of Canon's CR2.
 _RAW_TAGS = (50706, 33422, 50752)
 # Sony's, Epson's, Samsung's, Nikon's, Kodak's and Pentax's own.
