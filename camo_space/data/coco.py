@@ -16,7 +16,7 @@ from camo_space.data.shapes import Drawing, Rle, Shape
 from camo_space.errors import CamoSpaceError
 
 INSTANCES = "instances_"
-_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_", "labels_")
+_OTHER_TASKS = ("captions_", "person_keypoints_", "panoptic_", "stuff_", "image_info_")
 _DOWNLOADED = re.compile(r"instances_((?:train|val)\d{4})")
 # Label Studio stores an upload under a random prefix, and serves a local file through a query.
 _LABEL_STUDIO_PREFIX = re.compile(r".*\?d=|(?<![^/\\])[0-9a-f]{8}(-|__)")

@@ -126,7 +126,7 @@ def choose_parts(parts: Iterable[str], split: str | None, preferred: str, source
 def choose_classes(labels: Iterable[str], wanted: Sequence[str], notes: list[str]) -> set[str]:
     """The `name_key` of each class that counts as foreground."""
     present = {name_key(label.strip()): label for label in sorted(labels)}
-    offered = list_some(list(present.values()), 20)
+    offered = list_some(list(present.values()), 20) or "none"
     if unknown := [name for name in wanted if name_key(name) not in present]:
         raise CamoSpaceError(f"No outline has the class {list_some(unknown)}. Choose --classes from: {offered}.")
     if not wanted and len(present) > 1:

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from camo_space.data.annotations import Entry, list_entries
 from camo_space.data.coco import INSTANCES, coco_entries, other_task, without_extras
@@ -88,10 +89,10 @@ def _read_json_outlines(request: Request) -> Listing | None:
     for path in without_extras(documents, request.photos):
         within = path.relative_to(request.root)
         # COCO's training annotations take gigabytes to read, so they wait until that split is chosen.
-        document = None if path.name.startswith(INSTANCES) else read_json(path) or {}
+        document: Any = None if path.name.startswith(INSTANCES) else read_json(path) or {}
         match document:
             case {"shapes": _}:
-                labelme[within.parent.as_posix()].append(labelme_entry(path, photos, document))
+                labelme[f"{within.parent.as_posix()}/"].append(labelme_entry(path, photos, document))
             case {"images": _} if task := other_task(document):
                 others.append(f"{path.name} ({task})")
             case {"images": _} | None:

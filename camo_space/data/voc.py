@@ -98,7 +98,11 @@ def _labels(file: Path) -> dict[str, Colour | None]:
     """Lines of name:red,green,blue:parts:actions, or names alone. The background has index 0, wherever it stands."""
     labels: dict[str, Colour | None] = {"background": None}
     for line in read_lines(file):
-        if (match := _LABEL.fullmatch(line)) and not line.startswith("#") and line != "__ignore__":
-            name = "background" if match[1].strip("_ ").lower() == "background" else match[1].strip()
-            labels[name] = (int(match[2]), int(match[3]), int(match[4])) if match[2] else None
+        if line.startswith("#") or line == "__ignore__":
+            continue
+        match = _LABEL.fullmatch(line)
+        if not match or re.search(r":\W*\d", match[1]):
+            raise CamoSpaceError(f"{file} has the line {line[:60]!r}; expected one like moth:250,50,83::. Correct it.")
+        name = "background" if match[1].strip("_ ").lower() == "background" else match[1].strip()
+        labels[name] = (int(match[2]), int(match[3]), int(match[4])) if match[2] else None
     return labels

@@ -12,7 +12,7 @@ from camo_space.data.masks import FEW_LEVELS, check_shape, decode_map, looks_inv
 from camo_space.data.pairs import Pair, PairSet
 from camo_space.data.shapes import Drawing
 from camo_space.errors import CamoSpaceError
-from camo_space.files import list_some, walk_files
+from camo_space.files import list_some, name_key, walk_files
 from camo_space.imaging.outlines import resize_map
 from camo_space.imaging.photos import SUFFIXES, open_image, orientation_of, read_file, turn
 
@@ -27,7 +27,10 @@ class Predictions:
     def __init__(self, folder: Path, pairs: PairSet) -> None:
         files = names_within(folder, [path for path in walk_files(folder) if path.suffix.lower() in SUFFIXES])
         photos = [(name, Path(name)) for name in pairs.names]
-        self.files = match_names(photos, files)
+        # A method's maps come in a folder for each set, and other sets may use the same names.
+        by_name = {name_key(name): path for name, path in files}
+        own = {pair.name: path for pair in pairs if (path := by_name.get(name_key(f"{pair.sets[0]}/{pair.name}")))}
+        self.files = own if len(own) == len(pairs) else match_names(photos, files)
         # A photo's own name may start with brackets, so they mean a class only where nothing matches with them.
         unclassed = [(_PREDICTED_CLASS.sub("", name), path) for name, path in files]
         classed = match_names([photo for photo in photos if photo[0] not in self.files], unclassed)

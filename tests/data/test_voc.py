@@ -94,6 +94,7 @@ def test_masks_exported_without_their_photos(tmp_path):
         ("ImageSets/Segmentation/default.txt", "a\nc", "lists c, with no photo"),
         ("labelmap.txt", LABELMAP.replace("moth", "beetle"), "No outline has the class moth"),
         ("labelmap.txt", LABELMAP.replace("250,", "25,"), r"a\.png has colours that no class has"),
+        ("labelmap.txt", LABELMAP.replace(",", ";"), "has the line 'dead: leaf:61;245;61::'"),
         ("labelmap.txt", LABELMAP + "bark:250,50,83::", "bark has the colour of another class"),
     ],
 )

@@ -121,7 +121,7 @@ def test_each_set_has_rows_beside_the_pooled_ones(tmp_path, monkeypatch):
         assert [(row[0], row[3], row[-1]) for row in rows] == expected
         assert report["sets"]["B"]["scores"]["binary mask"]["IoU"] == 0.5
         assert [photo["sets"] for photo in report["per_photo"]] == [["A"], ["A", "B"], ["B"]]
-    assert report["sets"]["A"]["digest"] == scores_of(tmp_path, "sets/A", "--predictions", "maps/A")[0]["digest"]
+    assert report["sets"]["A"]["digest"] == scores_of(tmp_path, "sets/A", "--predictions", "maps")[0]["digest"]
     assert report["sets"]["A"]["digest"] != report["sets"]["B"]["digest"]
 
 
