@@ -183,7 +183,7 @@ def test_we_open_more_than_pillow_does_and_leave_its_limit_alone():
 @pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
 @pytest.mark.parametrize("limit", [1000, 3000])
 def test_the_limit_that_the_caller_gave_pillow_holds_and_is_named(monkeypatch, limit):
-    files = [encoded(PICTURE, format) for format in ("JPEG", "PNG", "HEIF")] + [tiff((PIXELS / 255, {}))]
+    files = [encoded(PICTURE, format) for format in ("JPEG", "PNG", "HEIF")] + [tiff((GREY / 255, {}))]
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", limit)
     for data in files:
         with pytest.raises(CamoSpaceError, match=rf"limit of {limit:,} .*PIL\.Image\.MAX_IMAGE_PIXELS"):
