@@ -102,9 +102,8 @@ class PaperPool:
 
     def fine(self) -> Prototypes:
         self._parts = [patches := Prototypes.join(self._parts)]
-        size = min(PAPER_SIZE, len(patches) // LEAST_PATCHES)
-        groups = kmeans_groups(patches.vectors, size, spherical=False, iterations=PAPER_ITERATIONS)
-        return patches.averaged(refill(patches, fold(patches, groups), size))
+        groups = kmeans_groups(patches.vectors, PAPER_SIZE, spherical=False, iterations=PAPER_ITERATIONS)
+        return patches.averaged(refill(patches, fold(patches, groups), PAPER_SIZE))
 
 
 def has_both_sides(fine: Prototypes, *, objects_known: bool = False) -> bool:

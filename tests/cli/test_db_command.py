@@ -16,6 +16,15 @@ from camo_space.ragseg.database import Database
 from tests.tiny_artifacts import contents
 
 DESCRIPTION = "Generated scenes"
+WITHOUT_TORCH = """
+import sys
+from camo_space.cli import main
+
+try:
+    main(sys.argv[1:])
+finally:
+    assert not {"torch", "faiss"} & set(sys.modules)
+"""
 # For a process of its own: other tests bring torch into this one.
 SEARCH = """
 import faiss, numpy
@@ -145,6 +154,14 @@ def test_build_from_annotations_takes_the_chosen_classes(photo_path, tmp_path):
     assert db("build", labelled, "--classes", "moth", "--recipe", "paper", "--out", tmp_path / "out") == 0
     tensors = Database.load(tmp_path / "out").tensors
     assert np.average(tensors["masks"], weights=tensors["counts"]) == pytest.approx(0.25, abs=0.02)
+
+
+def test_a_build_imports_neither_torch_nor_faiss(built, pairs_folder, tmp_path):
+    """`built` has had the networks converted."""
+    arguments = ["db", "build", some_pairs(pairs_folder, tmp_path / "five", slice(5)), "--out", tmp_path / "out"]
+    done = subprocess.run([sys.executable, "-c", WITHOUT_TORCH, *arguments], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert Database.load(tmp_path / "out").manifest.scores
 
 
 def test_no_command_overwrites_a_database(built, capsys):

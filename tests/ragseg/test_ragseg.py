@@ -9,10 +9,11 @@ from scipy.spatial.distance import cdist
 from camo_space import CamoSpaceError
 from camo_space.artifacts.storage import save_artifact
 from camo_space.imaging.outlines import resize_map
-from camo_space.pipelines.ragseg import OURS, PAPER
 from camo_space.ragseg import building, prompts, retrieval
 from camo_space.ragseg.clustering import groups_by_side
 from camo_space.ragseg.database import Database, Prototypes
+
+OURS, PAPER = prompts.OURS.defaults, prompts.PAPER.defaults
 
 
 def random_prototypes(count, seed=0, width=16):
