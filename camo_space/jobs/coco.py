@@ -4,6 +4,8 @@ import json
 from collections.abc import Sequence
 from typing import Any
 
+from pycocotools import mask as coco_masks
+
 from camo_space import __version__
 from camo_space.jobs.records import Row
 
@@ -25,13 +27,21 @@ def coco_json(rows: Sequence[Row]) -> bytes:
         images.append(image | _given(date_captured=captured, note=", ".join(marks)))
         for found in record.objects:
             left, top, right, bottom = found.box_xyxy
+            runs, area, box = (
+                {"size": [height, width], "counts": found.runs},
+                found.area,
+                [left, top, right - left, bottom - top],
+            )
+            if found.runs and not record.soft_map:
+                # A mask of format 1 comes from a file, which may have been edited since it was measured.
+                area, box = int(coco_masks.area(runs)), coco_masks.toBbox(runs).astype(int).tolist()
             annotation = {
                 "id": len(annotations) + 1,
                 "image_id": len(images),
                 "category_id": categories[found.name or UNNAMED],
-                "segmentation": {"size": [height, width], "counts": found.runs} if found.runs else [],
-                "area": found.area,
-                "bbox": [left, top, right - left, bottom - top],
+                "segmentation": runs if found.runs else [],
+                "area": area,
+                "bbox": box,
                 "iscrowd": 0,
                 "score": round(found.confidence, 4),
             }

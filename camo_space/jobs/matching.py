@@ -50,13 +50,19 @@ def match(stored: Sequence[Record], photos: Sequence[Path], inputs: Sequence[Pat
         records.append(record.model_copy(update=update) if update else record)
 
     missing = {record.file: record for record in records if record.key not in places}
+    named = {key for key, place in places.items() if place in listed}
+    unclaimed = sorted(listed - set(places.values()), key=str)
+    # A link may be another name for a photo that is done.
+    others = {os.path.realpath(places[key]): key for key in places.keys() - named if unclaimed}
     new = []
-    for path in sorted(listed - set(places.values()), key=str):
+    for path in unclaimed:
+        if others and (same := others.get(os.path.realpath(path))):
+            named.add(same)
+            continue
         name = file_of(path) or path.name
         namesake, file, source = missing.get(printable(name)), printable(name), printable(str(path))
         key, stem = (namesake.key, namesake.stem) if namesake else (uuid.uuid4().hex, free_stem(name, taken))
         new.append(Record(key=key, file=file, source=source, stem=stem, stamp=NO_FILE, status="error"))
-    named = {key for key, place in places.items() if place in listed}
     return Matching(records, sources.keys() - places.keys(), named, new)
 
 
@@ -75,10 +81,11 @@ def _places(
         sought: dict[tuple[int, str], dict[str | None, deque[str]]] = defaultdict(lambda: defaultdict(deque))
         for record in records:
             sought[record.stamp[0], sources[record.key].name * same_name][record.digest].append(record.key)
-        claimed = set(places.values())
+        claimed, known = set(places.values()), set(sources.values())
         for path in (path for path in photos if sought and path not in claimed):
             alike = sought.get((stamp(path)[0], path.name * same_name))
-            if alike and (keys := alike.get(digest(path)) or alike.get(None)):
+            # A file that failed has no digest, so its name and size must do, unless that place is another record's.
+            if alike and (keys := alike.get(digest(path)) or (None if path in known else alike.get(None))):
                 places[keys.popleft()] = path
 
     listed = set(photos)

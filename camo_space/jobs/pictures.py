@@ -25,11 +25,13 @@ def describe(result: Segmentation) -> tuple[dict[str, Any], bytes]:
     soft_map = _png(cv2.convertScaleAbs(result.outline.soft_map, alpha=255))
     objects = [
         ObjectRecord(
-            **_shape(found.mask),
+            box_xyxy=found.box_xyxy,
+            area=found.area,
             confidence=found.confidence,
             label=found.label,
             label_score=max(found.scores.values()) if found.scores else None,
             label_fits=found.label_fits,
+            runs=_runs(found.mask),
         )
         for found in result.objects
     ]
@@ -52,10 +54,10 @@ def with_masks(record: Record, mask_file: Path) -> Record:
             raise CamoSpaceError(f"{mask_file} is not of its photo's size, so nothing is drawn from it.")
         mask = np.asarray(image.convert("L")) > 127
     # Someone may have drawn an animal that the model missed.
-    objects = record.objects or [ObjectRecord(**_shape(mask), confidence=1, label=None)]
+    objects = record.objects or [ObjectRecord(box_xyxy=(0, 0, 0, 0), area=0, confidence=1, label=None)]
     owners = _split(mask, objects)
-    objects = [found.model_copy(update=_shape(owners == number)) for number, found in enumerate(objects, 1)]
-    return record.model_copy(update={"objects": [found for found in objects if found.area]})
+    objects = [found.model_copy(update={"runs": _runs(owners == number)}) for number, found in enumerate(objects, 1)]
+    return record.model_copy(update={"objects": objects})
 
 
 def draw(record: Record, kinds: list[Kind], photo: Photo | None, soft_map: bytes) -> Iterator[tuple[Kind, bytes]]:
@@ -108,12 +110,9 @@ def _split(mask: np.ndarray, objects: list[ObjectRecord]) -> np.ndarray:
     return owners[pieces]
 
 
-def _shape(mask: np.ndarray) -> dict[str, Any]:
+def _runs(mask: np.ndarray) -> str:
     # COCO counts down the columns, and OpenCV reorders pixels many times quicker than NumPy.
-    runs = coco_masks.encode(cv2.transpose(mask.view(np.uint8)).T)
-    left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
-    box = (left, top, left + width, top + height)
-    return {"runs": runs["counts"].decode(), "area": int(np.count_nonzero(mask)), "box_xyxy": box}
+    return coco_masks.encode(cv2.transpose(mask.view(np.uint8)).T)["counts"].decode()
 
 
 def _png(levels: np.ndarray) -> bytes:

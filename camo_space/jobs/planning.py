@@ -82,11 +82,14 @@ def begin(folder: JobFolder, request: Request, photos: Sequence[Path], tell: Cal
         {} if closed else {one.key: gone[one.key] for one in new if one.key in gone and one.key not in unreadable}
     )
     lost = {key: record.file for key, record in gone.items() if key not in replaced}
-    dropped = set(lost) if request.prune else set()
+    # A renamed photo's result is the whole successor of the one whose name it took.
+    succeeded = {one.file for one in matching.records if one.digest and one.key not in gone and request.overwrite}
+    dropped = {key for key, file in lost.items() if request.prune or file in succeeded}
     records = _rearrange(folder, stored, matching.records, dropped, tell)
-    if lost:
-        fate = "Dropped" if request.prune else "Marked as missing, until --prune drops them,"
-        tell(f"{fate} the rows of photos that are gone, unreadable or elsewhere: {list_some([*lost.values()])}.")
+    if dropped:
+        tell(f"Dropped the results of missing photos: {list_some(sorted(lost[key] for key in dropped))}.")
+    if marked := [file for key, file in lost.items() if key not in dropped]:
+        tell(f"Gone, unreadable or elsewhere, so marked as missing until --prune drops them: {list_some(marked)}.")
 
     named = [record for record in records if record.key in matching.named]
     done = {record.key for record in named if record.digest and not (request.overwrite or job.outdates(record))}
@@ -160,7 +163,8 @@ def _job(folder: JobFolder, request: Request, results: Sequence[Record]) -> Job:
         earlier = job.model_copy(update={"settings": {}}) if results and all(map(job.outdates, results)) else job
     # An output stays on once asked for, so that it never covers only some photos.
     job = job.model_copy(update={"extras": sorted({*job.extras, *earlier.extras}), "written": earlier.written})
-    if request.overwrite or not results:
+    # The second is also the way back from an --overwrite that was stopped before its first result.
+    if request.overwrite or not any(map(job.outdates, results)):
         return job
     names = [*request.settings, *earlier.settings]
     if not VERSION.items() <= earlier.settings.items():

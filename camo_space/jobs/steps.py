@@ -1,6 +1,7 @@
 """What is done to each photo. Only a failure that is not the photo's, such as a full disk, is raised."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from camo_space.concurrency import batches, map_ahead
@@ -73,7 +74,10 @@ def redraw(folder: JobFolder, record: Record, kinds: list[Kind]) -> Outcome:
     try:
         mask_file = folder.root / picture_path("mask", record.stem)
         record = record if record.has_masks else with_masks(record, mask_file)
-        shown = with_masks(record, mask_file) if folder.has_edited_mask(record) else record
+        shown = record
+        # Pictures follow an edited mask, as long as it is still a mask of this photo.
+        with suppress(CamoSpaceError):
+            shown = with_masks(record, mask_file) if folder.has_edited_mask(record) else record
         photo = load_photo(record.path, name="The file") if SHOW_THE_PHOTO.intersection(kinds) else None
         if photo and (photo.digest, photo.size) != (record.digest, record.size):
             raise CamoSpaceError("It no longer reads as the photo that was segmented, so nothing is drawn on it.")

@@ -10,6 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 from pycocotools.coco import COCO
+from pycocotools.mask import decode
 
 from camo_space import CamoSpaceError, pipeline
 from camo_space.jobs import Summary, segment_folder
@@ -73,6 +74,15 @@ def test_outputs_can_be_added_and_a_guess_stops_being_a_fact(old):
     assert not any(column(out, "probability").values()) and "soft map" in " ".join(notes)
 
 
+def test_an_edited_mask_stays_and_is_exported_as_it_is(old):
+    out = old / "ovcos"
+    edited = put(out / "masks/one.jpg.png", np.pad(np.ones((10, 20), bool), ((4, 130), (2, 170)))).read_bytes()
+    rerun(old, "ovcos", extras=["coco"])
+    first = COCO(out / "coco.json").anns[1]
+    assert (first["area"], first["bbox"], read_table(out)["one.jpg"]["area"]) == (200, [2, 4, 20, 10], "2779")
+    assert (out / "masks/one.jpg.png").read_bytes() == edited
+
+
 def test_further_photos_and_other_settings_are_refused_and_the_results_stay(old):
     out = old / "ovcos"
     before = contents(out)
@@ -106,4 +116,5 @@ def test_an_object_inside_anothers_box_is_told_from_it(tmp_path_factory, left, t
     place = {"key": "a", "file": "a", "source": "a", "stem": "a", "stamp": (0, 0, 0)}
     record = Record(**place, status="found", size=(60, 60), objects=objects)
     recovered = with_masks(record, put(tmp_path_factory.mktemp("mask") / "a.png", ring | inner)).objects
-    assert [found.model_copy(update={"runs": None}) for found in recovered] == objects
+    for found, mask in zip(recovered, (ring, inner), strict=True):
+        assert np.array_equal(decode({"size": [60, 60], "counts": found.runs}), mask)

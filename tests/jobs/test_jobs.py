@@ -128,6 +128,7 @@ def test_each_photo_is_done_once_however_many_names_lead_to_it(find, photos, out
         (photos / name).symlink_to(target)
     (other / "back").symlink_to(photos)
     segment_folder(find, [photos, photos / "site/../a.jpg", photos / "0-site/b.bmp", other, photos], out)
+    assert segment_folder(find, photos / "0.jpg", out).reused == 1
     assert list(rows_of(out)) == ["other/c.jpg", "photos/a.jpg", "photos/a.png", "photos/site/b.bmp"]
 
 

@@ -12,6 +12,9 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from camo_space import CamoSpaceError, pipeline
+from camo_space.artifacts.manifests import SegmenterManifest
+from camo_space.artifacts.storage import save_artifact
+from camo_space.hub.sources import load_artifact
 from camo_space.jobs import Summary, segment_folder
 from tests.commands import run
 from tests.jobs.folders import WithoutModel, column, contents, put_flat, read_table, rows_of
@@ -67,6 +70,14 @@ def test_an_edited_photo_is_segmented_again_only_when_told(find, photos, out, do
         segment_folder(find, photos, out)
     assert segment_folder(find, photos, out, prune=True) == Summary(found=0, empty=3, errors=0, reused=2)
     assert set(column(out, "note").values()) == {""}
+
+
+def test_a_photo_renamed_over_another_replaces_its_result_only_when_told(find, photos, out, done):
+    (photos / "a.png").replace(photos / "a.jpg")
+    with pytest.raises(CamoSpaceError, match=r"another photo named a\.jpg"):
+        segment_folder(find, photos, out)
+    segment_folder(find, photos, out, overwrite=True)
+    assert column(out, "width") == widths(photos)
 
 
 def test_a_second_card_can_join_under_its_own_name(find, photos, out, done):
@@ -143,7 +154,8 @@ def test_results_and_edits_follow_renamed_photos(find, tmp_path_factory, names):
 @pytest.mark.parametrize("flags", [{}, {"overwrite": True}, {"prune": True}], ids=str)
 def test_every_edit_is_kept_in_place_or_under_a_name_that_is_reported(find, photos, out, done, flags):
     names = ["masks/a.jpg.png", "overlays/a.jpg.jpg", "results.csv", "contact-sheet.html", "coco.json"]
-    (photos / "a.jpg").unlink() if "prune" in flags else None
+    if "prune" in flags:
+        (photos / "a.jpg").unlink()
     edits, notes = {name: edit(out / name) for name in names}, []
     segment_folder(find, photos, out, tell=notes.append, **flags)
     for name, content in edits.items():
@@ -193,6 +205,32 @@ def test_other_settings_are_not_mixed_in(photos, out, done, database, options, m
         segment_folder(other, photos, out, prune=True, **options)
     assert contents(out) == done
     assert segment_folder(other, photos, out, overwrite=True, **options).reused == 0
+
+
+def test_another_design_with_the_same_tensors_is_refused(photos, out, tmp_path):
+    shipped = load_artifact("sam-fast", SegmenterManifest)
+    design = shipped.manifest.design.model_copy(update={"close_view": False})
+    model = save_artifact(tmp_path / "model", shipped.manifest.model_copy(update={"design": design}), shipped.tensors)
+    segment_folder(pipeline("cos"), photos, out)
+    with pytest.raises(CamoSpaceError, match="other settings: the database or weights"):
+        segment_folder(pipeline("cos", model=model), photos, out)
+
+
+def test_an_overwrite_that_replaced_nothing_can_be_abandoned(find, photos, out, done):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        segment_folder(find, photos, out, overwrite=True, threshold=0.123, progress=interrupt)
+    assert segment_folder(WithoutModel(find), photos, out).reused == 3 and contents(out) == done
+
+
+def test_a_mask_that_was_edited_into_something_else_stays_and_stops_nothing(find, photos, out, done):
+    put_flat(out, "masks/a.jpg.png")
+    (out / "masks/a.png.png").write_text("notes")
+    masks = contents(out / "masks")
+    assert segment_folder(WithoutModel(find), photos, out, extras=["cutout"]).errors == 0
+    assert contents(out / "masks") == masks and len(contents(out / "cutouts")) == 3
 
 
 def test_results_that_overwrite_has_not_reached_are_marked_and_never_reused(find, photos, out, done):
