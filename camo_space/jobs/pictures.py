@@ -16,7 +16,7 @@ from camo_space.jobs.records import Kind, ObjectRecord, Record, digest_of
 from camo_space.results import Segmentation
 
 THUMBNAIL_SIDE = 320
-LONGEST_JPEG_SIDE, LONGEST_PNG_SIDE = 65_500, 1_000_000
+LONGEST_JPEG_SIDE = 65500
 SHOW_THE_PHOTO: frozenset[Kind] = frozenset({"thumbnail", "overlay", "cutout"})
 
 
@@ -116,7 +116,5 @@ def _runs(mask: np.ndarray) -> str:
 
 
 def _png(levels: np.ndarray) -> bytes:
-    if max(levels.shape) > LONGEST_PNG_SIDE:
-        raise CamoSpaceError(f"It is over {LONGEST_PNG_SIDE:,} pixels long, the limit of a mask. Cut it into parts.")
     # OpenCV's default PNG settings suit flat maps, and cost less than Pillow's search for the best filter.
     return cv2.imencode(".png", levels)[1].tobytes()

@@ -65,7 +65,7 @@ def begin(folder: JobFolder, request: Request, photos: Sequence[Path], tell: Cal
     stored, damaged = folder.read_records()
     check_inputs(request, photos, stored)
     job = _job(folder, request, [record for record in stored if record.digest])
-    closed = job.settings != request.settings
+    closed = job.settings != request.settings  # Another version made the job.
     matching = match(stored, photos, request.inputs)
     gone = {record.key: record for record in matching.records if record.key in matching.missing}
     unreadable = _unreadable(folder, matching, may_replace=request.overwrite or request.prune or closed)
@@ -78,9 +78,10 @@ def begin(folder: JobFolder, request: Request, photos: Sequence[Path], tell: Cal
     folder.save_job(job)
     for path in damaged:
         folder.keep(path)
-    replaced = (
-        {} if closed else {one.key: gone[one.key] for one in new if one.key in gone and one.key not in unreadable}
-    )
+
+    # A result whose name a new photo took stays until that photo's is stored.
+    successors = set() if closed else {record.key for record in new} - unreadable
+    replaced = {key: record for key, record in gone.items() if key in successors}
     lost = {key: record.file for key, record in gone.items() if key not in replaced}
     # A renamed photo's result is the whole successor of the one whose name it took.
     succeeded = {one.file for one in matching.records if one.digest and one.key not in gone and request.overwrite}

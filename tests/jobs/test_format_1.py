@@ -37,12 +37,13 @@ def rerun(old, task, **options):
 def test_the_same_command_writes_everything_again(old, task):
     out = old / task
     rows, masks = rows_of(out), contents(out / "masks")
-    for path in (out / "results.csv", out / "contact-sheet.html", *out.glob("[to]*s/**/*.jpg")):
+    for path in (out / "results.csv", *out.glob("[to]*s/**/*.jpg")):
         path.unlink()
     assert rerun(old, task) == Summary(found=2, empty=1, errors=1, reused=3)
     rows["one.jpg"]["label"] = ""
     assert all(row.items() <= rows_of(out)[file].items() for file, row in rows.items())
     assert contents(out / "masks") == masks and len(contents(out / "thumbnails")) == 3
+    assert (out / "contact-sheet.html").read_bytes().count(b"<img") == 3
 
     everything = contents(out)
     shutil.rmtree(out / "masks")

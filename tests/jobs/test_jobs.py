@@ -136,7 +136,7 @@ def test_a_photo_too_long_for_a_mask_gets_an_error_row(find, photos, out):
     put(photos / "0-thin.png", Image.new("L", (1_000_001, 2)))
     for reused in (0, 3):
         assert segment_folder(find, photos, out, extras=["overlay"]) == Summary(0, 3, errors=1, reused=reused)
-    assert "pixels long" in rows_of(out)["0-thin.png"]["error"]
+    assert "1,000,000" in rows_of(out)["0-thin.png"]["error"]
 
 
 @pytest.mark.parametrize("error", [MemoryError(), OSError("odd"), CamoSpaceError("odd")], ids=repr)
