@@ -154,9 +154,8 @@ class _Reader:
             self._left_out.append(pair.name)
 
     def fine(self, progress: Progress | None) -> Prototypes:
-        if progress:
-            progress("Clustering", 0, 1)
-        return self.pool.fine()
+        (fine,) = [pool.fine() for pool in building.counted([self.pool], 1, "Clustering", progress)]
+        return fine
 
     @property
     def notes(self) -> list[str]:

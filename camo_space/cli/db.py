@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
+from camo_space.artifacts.layout import MANIFEST_FILE
 from camo_space.artifacts.licenses import choose_license
 from camo_space.cli.sharing import LICENSE_HELP, Private, Replace, list_community, push
 from camo_space.console import DATA_OPTIONS, Data, Device, Values, read_pairs, with_options
@@ -122,10 +123,14 @@ def info(
 ) -> None:
     """Check a database, and show how it was made and what it scored."""
     from camo_space.artifacts.cards import describe
+    from camo_space.artifacts.storage import artifact_files
     from camo_space.ragseg.database import Database
 
-    manifest = Database.load(database).manifest
-    print(manifest.model_dump_json(indent=2) if as_json else describe(manifest))
+    loaded = Database.load(database)
+    if as_json:
+        print(artifact_files(loaded.manifest, loaded.tensors)[MANIFEST_FILE].decode(), end="")
+    else:
+        print(describe(loaded.manifest))
 
 
 @commands.command()

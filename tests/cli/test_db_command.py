@@ -212,6 +212,7 @@ def test_stock_faiss_finds_the_same_neighbours(built, photo_path, tmp_path):
 
 def test_a_strangers_mismatched_database_is_refused_by_name(hub, built):
     fields = json.loads((built / "config.json").read_bytes())
+    del fields["settings_sha256"]
     for repo_id, changes, message in [
         ("bob/backbone", {"space": {"encoder": {"repo": "bob/encoder"}, "unit_length": True}}, "backbone"),
         ("bob/shapes", {"sizes": [7], "default_size": 7}, "shape"),
