@@ -17,6 +17,7 @@ from camo_space.labels import DEFAULT_VOCABULARY, MAX_LABELS
 
 # The paper preset takes many seconds a photo, and varies little.
 PAPER_PHOTOS = 3
+STARTS = 10
 THRESHOLDS = (0.3, 0.35, 0.42, 0.5, 0.55)
 SPOTS = ((0.2, 0.3), (0.8, 0.25), (0.3, 0.8), (0.75, 0.7), (0.5, 0.15))
 
@@ -82,18 +83,33 @@ def vocabularies(inputs: Inputs) -> Iterator[Timing]:
     yield _timed("1,000 names again", lambda _: find(scene, labels=many), range(3))
 
 
-def command(inputs: Inputs) -> Iterator[Timing]:
-    def run(*arguments: str | Path) -> None:
-        device = ["--device", inputs.device] if inputs.device and "--help" not in arguments else []
-        subprocess.run(
-            [sys.executable, "-m", "camo_space.cli", *map(str, arguments), *device], check=True, capture_output=True
-        )
+def _python(*arguments: str | Path) -> None:
+    subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
 
+
+def _run(inputs: Inputs, *arguments: str | Path) -> None:
+    _python("-m", "camo_space.cli", *arguments, *(["--device", inputs.device] if inputs.device else []))
+
+
+def start(inputs: Inputs) -> Iterator[Timing]:
+    def segment(index: int) -> None:
+        _run(inputs, "segment", inputs.photos[index], "--out", inputs.folder / f"first-{index}")
+
+    # Once unmeasured, which converts the models if that is still to do.
+    segment(-1)
+    yield _timed("--help", lambda _: _python("-m", "camo_space.cli", "--help"), range(3))
+    yield _timed("start to a first mask", segment, range(min(STARTS, len(inputs.photos))))
+
+
+def transformers(inputs: Inputs) -> Iterator[Timing]:
+    """What a start would wait for if it needed torch."""
+    _python("-c", statement := "from transformers import Sam2Model")
+    yield _timed("importing Sam2Model", lambda _: _python("-c", statement), range(3))
+
+
+def command(inputs: Inputs) -> Iterator[Timing]:
+    run = functools.partial(_run, inputs)
     out, count = inputs.folder / "out", len(list((inputs.pairs / "images").iterdir()))
-    yield _timed("--help", lambda _: run("--help"), range(3))
-    yield _timed(
-        "cold start to a mask", lambda index: run("segment", inputs.photos[0], "--out", out / str(index)), range(3)
-    )
     yield _timed(
         f"segment, {count} photos", lambda _: run("segment", inputs.pairs / "images", "--out", out / "all"), range(1)
     )
@@ -127,6 +143,8 @@ GROUPS: dict[str, Callable[[Inputs], Iterator[Timing]]] = {
     **{f"{task}-accurate": functools.partial(library, task, "accurate") for task in ("rag-seg", "cos", "ovcos")},
     **{f"cos-{megapixels}mp": functools.partial(large, megapixels) for megapixels in (12, 50)},
     "names": vocabularies,
+    "start": start,
+    "transformers": transformers,
     "command": command,
     "page": page,
 }

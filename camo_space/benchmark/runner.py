@@ -27,6 +27,7 @@ class Row:
     """Shows the photos that take a second look, which the median hides."""
     runs: int
     times_paper: float | None
+    """By the means."""
     peak_megabytes: int
     """Of the group's largest process."""
 
@@ -39,9 +40,9 @@ def run_benchmark(groups: Sequence[str], photos: Path | None, device: str | None
         inputs = Inputs.prepare(Path(folder), photos, device)
         for group in (group for group in GROUPS if group in groups or not groups):
             timings, peak = _watched(group, inputs)
-            paper_seconds = timings[0].seconds if group == "paper" else paper_seconds
+            paper_seconds = timings[0].mean_seconds if group == "paper" else paper_seconds
             for timing in timings:
-                ratio = paper_seconds / timing.seconds if paper_seconds and timing.one_photo else None
+                ratio = paper_seconds / timing.mean_seconds if paper_seconds and timing.one_photo else None
                 yield Row(group, timing.what, timing.seconds, timing.mean_seconds, timing.runs, ratio, peak // 10**6)
 
 

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from camo_space import __version__
-from camo_space.cli import app, bench, db, evaluate, publish, segment
+from camo_space.cli import app, bench, db, evaluate, export, publish, segment
 from camo_space.errors import CamoSpaceError
 from camo_space.progress import tell
 
@@ -20,7 +20,7 @@ command = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _function in (app.app, segment.segment, evaluate.evaluate, publish.publish, bench.bench):
+for _function in (app.app, segment.segment, evaluate.evaluate, export.export, export, publish.publish, bench.bench):
     command.command()(_function)
 command.add_typer(db.commands, name="db")
 
@@ -46,4 +46,7 @@ def main(arguments: list[str] | None = None) -> None:
     # A full disk or a read-only folder can stop any command, and the system's own words say which.
     except (CamoSpaceError, OSError) as error:
         tell(f"Error: {' '.join(str(error).splitlines())}")
+        sys.exit(1)
+    except ModuleNotFoundError as error:
+        tell(f"Error: this needs the package {error.name}, which is not installed. Install camo-space in full.")
         sys.exit(1)

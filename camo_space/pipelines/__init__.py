@@ -12,7 +12,7 @@ from camo_space.runtime.devices import Runtime
 
 __all__ = ["Pipeline", "pipeline"]
 
-_ARTIFACTS_OF = {"rag-seg": ("database",), "cos": ("model",), "ovcos": ("model", "prompts")}
+ARTIFACTS_OF = {"rag-seg": ("database",), "cos": ("model",), "ovcos": ("model", "prompts")}
 
 
 def pipeline(
@@ -38,8 +38,8 @@ def pipeline(
         if value not in choices:
             raise CamoSpaceError(f"The {name} is {value!r}; expected one of: {', '.join(choices)}.")
     for name, source in (("database", database), ("model", model), ("prompts", prompts)):
-        if source is not None and name not in _ARTIFACTS_OF[task]:
-            takers = " or ".join(other for other, names in _ARTIFACTS_OF.items() if name in names)
+        if source is not None and name not in ARTIFACTS_OF[task]:
+            takers = " or ".join(other for other, names in ARTIFACTS_OF.items() if name in names)
             raise CamoSpaceError(f"{name} does not apply to the task {task}. Leave it out, or use {takers}.")
     if task == "rag-seg":
         return RagSegPipeline(preset, database, device)
