@@ -16,7 +16,6 @@ from camo_space.artifacts.manifests import PromptDesign, PromptsManifest
 from camo_space.artifacts.storage import Artifact
 from camo_space.backbones.clip import ClipFiles
 from camo_space.cocus.sentences import text_inputs
-from camo_space.concurrency import batches
 from camo_space.errors import CamoSpaceError
 from camo_space.files import cache_folder
 from camo_space.imaging.crops import bounding_box, snapped, square_around
@@ -138,16 +137,16 @@ class Namer:
         path = cache_folder() / "names" / hashlib.sha256(repr((self.text_head.key, names)).encode()).hexdigest()
         if saved := read_features(path):
             return saved[0]
-        embeddings = []
-        with tqdm(desc="Reading names", total=len(names), delay=3, leave=False, disable=None) as bar:
-            for batch in batches(names, TEXT_BATCH):
-                embeddings += list(self.text_head.run(**text_inputs(batch, self.manifest.design, self.clip))[0])
-                bar.update(len(batch))
+        # One at a time: int8 scales a batch as a whole, so a name's embedding would depend on its neighbours.
+        reading = tqdm(names, "Reading names", delay=3, leave=False, disable=None)
+        embeddings = np.concatenate(
+            [self.text_head.run(**text_inputs([name], self.manifest.design, self.clip))[0] for name in reading]
+        )
         if len(names) >= SAVED_FROM:
             # An export may lie on a read-only card.
             with contextlib.suppress(OSError):
-                write_features(path, (np.stack(embeddings),))
-        return np.stack(embeddings)
+                write_features(path, (embeddings,))
+        return embeddings
 
 
 def _stem(design: PromptDesign, device: str) -> Any:

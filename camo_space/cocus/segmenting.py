@@ -40,7 +40,7 @@ class Segmenter:
 
         def part(name: str) -> dict[str, Any]:
             return {
-                "name": f"{model.digest}/{design.model_dump_json()}/{name}",
+                "name": f"{model.digest}/{design.model_dump_json(exclude={'close_view'})}/{name}",
                 "runtime": runtime,
                 "build": functools.partial(_module, name, design, model.tensors, model.source),
                 "backbones": tuple(filter(None, (design.sam, design.dino))),

@@ -19,8 +19,8 @@ from camo_space.pipelines import ARTIFACTS_OF, pipeline
 from camo_space.runtime.converted import FOLDER, convert_missing
 
 # Of the dependencies, those that segmenting needs.
-REQUIREMENTS = {"cachetools", "charset-normalizer", "filelock", "loky", "numpy", "opencv-python-headless", "pillow"}
-REQUIREMENTS |= {"pillow-heif", "platformdirs", "psutil", "pycocotools", "pydantic", "safetensors", "scipy", "tifffile"}
+REQUIREMENTS = {"cachetools", "chardet", "filelock", "imagecodecs", "loky", "numpy", "opencv-python-headless", "pillow"}
+REQUIREMENTS |= {"pillow-heif", "platformdirs", "psutil", "pycocotools", "pydantic", "safetensors", "tifffile"}
 REQUIREMENTS |= {"tokenizers", "tqdm", "typer"}
 
 MAIN = '''"""The camo-space command, with the models in this folder."""

@@ -18,7 +18,7 @@ def test_bench_reports_medians_and_memory(tmp_path, pairs_folder, capsys):
     assert stop.value.code == 0 and "slider" in capsys.readouterr().out
     assert [(row["what"], row["runs"]) for row in rows] == [("photo", 2), ("click", 5), ("slider", 5)]
     assert all(row["seconds"] > 0 and row["times_paper"] is None for row in rows)
-    assert 200 < rows[0]["peak_megabytes"] < 1500
+    assert 100 < rows[0]["peak_megabytes"] < 800
 
 
 def test_the_plot_counts_the_photos_that_all_reports_hold(tmp_path):

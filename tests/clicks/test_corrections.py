@@ -1,12 +1,9 @@
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 from camo_space.clicks.corrections import apply_vote, judged_in
-from camo_space.clicks.vote import GRID
-from camo_space.imaging.crops import within
-from camo_space.imaging.regions import around_peak
+from camo_space.clicks.cues import GRID
 from camo_space.imaging.views import PLAIN, View
 
 CLOSE = View((0.5, 0.25, 1.0, 0.5))
@@ -27,14 +24,3 @@ def test_whatever_the_vote_a_click_wins_its_own_cell_and_moves_cells_one_way(x, 
     after = apply_vote(before, random.normal(0, 3, (GRID, GRID)).astype(np.float32), [(x, y, on_object)]) > 0.5
     assert after[int(y * 200), int(x * 300)] == on_object
     assert (after[after != (before > 0.5)] == on_object).all()
-
-
-@given(st.integers(0, 31), st.integers(0, 31))
-def test_the_closer_look_holds_the_peak_and_stays_within_its_view(row, column):
-    logits = np.full((32, 32), -8, np.float32)
-    logits[row, column] = 2
-    left, top, right, bottom = box = around_peak(logits)
-    assert left < (column + 0.5) / 32 < right and top < (row + 0.5) / 32 < bottom
-    inner = View(within(CLOSE.crop, box))
-    assert inner.area == pytest.approx(CLOSE.area / 4)
-    assert inner.crop[0] >= 0.5 and inner.crop[1] >= 0.25 and inner.crop[2] <= 1 and inner.crop[3] <= 0.5

@@ -5,12 +5,13 @@ from torch.nn.functional import normalize
 
 from camo_space.artifacts.catalog import SAM_TINY, SIGLIP, Backbone
 from camo_space.artifacts.manifests import PromptDesign, SegmenterDesign
-from camo_space.backbones.clip import load_clip, load_text_tower
-from camo_space.backbones.sam import ImageFeatures, grid_positions, load_sam
-from camo_space.cocus.adapters import EncoderAdapters, high_pass
-from camo_space.cocus.losses import edge_band, edge_loss, mask_loss
-from camo_space.cocus.prompt_learner import PromptLearner, VisionStem
-from camo_space.cocus.segmenter import AdaptedSam
+from camo_space.backbones.modules.clip import load_clip
+from camo_space.backbones.modules.sam import ImageFeatures, grid_positions, load_sam
+from camo_space.backbones.modules.weights import normalise
+from camo_space.cocus.modules.adapters import EncoderAdapters, high_pass
+from camo_space.cocus.modules.losses import edge_band, edge_loss, mask_loss
+from camo_space.cocus.modules.prompt_learner import PromptLearner, VisionStem
+from camo_space.cocus.modules.segmenter import AdaptedSam
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -29,17 +30,17 @@ def test_without_prompts_it_is_the_stock_clip(tiny_clip, model, first_block):
     stock = clip.model if model == "siglip" else open_clip.create_model(f"local-dir:{tiny_clip}").eval()
     learner = PromptLearner(PromptDesign(clip=backbone, depth=0, first_block=first_block, pool_bias=True), clip)
     learner.alpha.weight.normal_()
-    pixels = torch.randn(1, 3, clip.vision.size, clip.vision.size)
-    (stem,), ones = VisionStem(clip, first_block)(pixels), torch.ones_like(pixels[:, 0])
-    expected = normalize(stock.encode_image(pixels), dim=-1)
+    pixels = torch.randint(256, (1, clip.vision.size, clip.vision.size, 3), dtype=torch.uint8)
+    (stem,), ones = VisionStem(clip, first_block)(pixels), torch.ones(pixels.shape[:3])
+    expected = normalize(stock.encode_image(normalise(pixels, clip.statistics)), dim=-1)
     torch.testing.assert_close(learner.encode_image(stem, ones), expected, atol=1e-5, rtol=0)
     assert not torch.allclose(learner.encode_image(stem, ones.tril()), expected, atol=1e-3)
-    tower = load_text_tower(clip)
-    expected = normalize(stock.encode_text(tower.tokenizer(["a photo of a stick insect."])), dim=-1)
-    torch.testing.assert_close(learner.encode_text(learner.text_stem(["stick insect"])), expected, atol=1e-5, rtol=0)
+    ids = torch.tensor([clip.tokenizer.encode("a photo of a stick insect.").ids])
+    ours = learner.encode_text(learner.text_stem(ids[:, None], clip.model.text.token_embedding(ids)[:, None]))
+    torch.testing.assert_close(ours, normalize(stock.encode_text(ids), dim=-1), atol=1e-5, rtol=0)
     # The prompts take over the four words before the name, and never the name.
-    frog, moth = tower.tokenizer(["a photo of a frog.", "a photo of a moth."])
-    assert int((frog != moth).int().argmax()) == tower.first_word + 4
+    frog, moth = (torch.tensor(clip.tokenizer.encode(f"a photo of a {name}.").ids) for name in ("frog", "moth"))
+    assert int((frog != moth).int().argmax()) == clip.first_word + 4
 
 
 def test_the_decoder_starts_as_sams_own():
@@ -53,7 +54,7 @@ def test_the_decoder_starts_as_sams_own():
         expected = stock.mask_decoder(maps[2], positions, torch.zeros(1, 1, 0, 256), dense, False, maps[:2])[0][0]
     finally:
         stock.mask_decoder.eval()
-    torch.testing.assert_close(network(maps, None, torch.randn(1, 2, 8)).mask, expected, atol=1e-3, rtol=1e-3)
+    torch.testing.assert_close(network(maps, None, None, torch.randn(1, 2, 8)).mask, expected, atol=1e-3, rtol=1e-3)
 
 
 @pytest.mark.parametrize("multi_way", [True, False])
@@ -66,15 +67,16 @@ def test_dropped_conditions_equal_none_and_given_ones_act(tiny_sam, multi_way):
         parameter.normal_(std=0.3)
     maps = [torch.randn(2, channels, side, side) for channels, side in ((8, 16), (16, 8), (64, 4))]
     conditions = torch.randn(2, 2, 8) * torch.tensor([0, 1]).view(2, 1, 1)
-    without, mixed = network(maps, None, None).mask, network(maps, None, conditions).mask
+    without, mixed = network(maps, None, None, None).mask, network(maps, None, None, conditions).mask
     torch.testing.assert_close(mixed[0], without[0])
     assert not torch.allclose(mixed[1], without[1], atol=1e-4)
 
 
 def test_encoder_adapters_start_as_the_stock_encoder(tiny_sam):
-    stock, pixels = load_sam(Backbone(repo=str(tiny_sam)), "cpu"), torch.randn(1, 3, 64, 64)
+    encoder = ImageFeatures(Backbone(repo=str(tiny_sam)), 64, "cpu")
+    stock, pixels = encoder.model, torch.randint(256, (1, 64, 64, 3), dtype=torch.uint8)
     torch.testing.assert_close(
-        EncoderAdapters(stock.vision_encoder.backbone)(stock, pixels), ImageFeatures(stock)(pixels)
+        EncoderAdapters(stock.vision_encoder.backbone)(stock, normalise(pixels)), encoder(pixels)
     )
 
 

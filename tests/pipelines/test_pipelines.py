@@ -1,16 +1,25 @@
 import json
+import os
 import pickle
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 from PIL import Image
 
 from camo_space import CamoSpaceError, pipeline
-from camo_space.runtime.networks import ImageEncoder
+from camo_space.artifacts.manifests import SegmenterManifest
+from camo_space.artifacts.storage import save_artifact
 from camo_space.evaluation import evaluate, load_pairs
 from camo_space.hub.bundled import BUNDLED
-from camo_space.pipelines.drafts import Draft, blended
+from camo_space.hub.sources import load_artifact
+from camo_space.options import PRESETS
+from camo_space.pipelines import presets
+from camo_space.pipelines.steps import Draft, blended
+from camo_space.runtime.devices import Runtime
+from camo_space.runtime.networks import ImageEncoder
 from camo_space.synthetic import generate_scene
 
 
@@ -63,7 +72,7 @@ def test_accurate_looks_again(known, task, passes):
 
 def test_a_segmenter_that_saw_nothing_leaves_the_other_s_map_alone():
     seen, blank = Draft(np.full((2, 2), 0.8, np.float32), 0.99), Draft(np.zeros((2, 2), np.float32), 0.03)
-    for mean in (blended(seen, blank), blended(blank, seen)):
+    for mean in (blended([seen, blank]), blended([blank, seen])):
         assert mean.soft_map == pytest.approx(0.776, abs=1e-3) and mean.confidence == pytest.approx(0.51)
 
 
@@ -105,16 +114,80 @@ def test_a_plainly_empty_photo_skips_sam(finds, passes):
     assert not any("sam" in name for name in passes)
 
 
-def test_a_closer_look_finds_a_tiny_creature_unless_the_model_was_calibrated_without_one(finds, shared_data, tmp_path):
-    photo = shared_data / "cod-val" / "images" / "552.jpg"
-    assert finds["cos"](photo).found
-    # As version 0.1 wrote a segmenter's config.json.
+def test_a_segmenter_that_0_2_0_calibrated_for_its_recheck_finds_as_much(finds, tmp_path):
     earlier = shutil.copytree(BUNDLED / "sam-fast", tmp_path / "earlier")
-    config = json.loads((earlier / "config.json").read_text())
-    del config["design"]["rechecks"]
+    config = {
+        key: value for key, value in json.loads((earlier / "config.json").read_text()).items() if "sha" not in key
+    }
+    config["design"]["rechecks"], config["format_version"] = True, 1
+    config["calibration"] |= {"midpoint": 3.2028, "slope": 0.6703}
     (earlier / "config.json").write_text(json.dumps(config))
-    find = pipeline(model=earlier)
-    assert not find(photo).found and find(generate_scene(1)[0]).found
+    find, now = pipeline(model=earlier), finds["cos"].members[0][0].model.manifest
+    assert find.members[0][0].model.manifest.calibration.midpoint == pytest.approx(now.calibration.midpoint, abs=0.2)
+    assert np.array_equal(find(photo := generate_scene(1)[0]).mask, finds["cos"](photo).mask)
+
+
+def changed(folder, tensors=None, **changes):
+    stock = load_artifact("sam-fast", SegmenterManifest)
+    design = stock.manifest.design.model_copy(update=changes.pop("design", {}))
+    return save_artifact(
+        folder, stock.manifest.model_copy(update={"design": design, **changes}), tensors or stock.tensors
+    )
+
+
+def test_the_fingerprint_follows_a_segmenter_s_design_but_not_its_description(finds, tmp_path):
+    assert pipeline(model=changed(tmp_path / "described", data=["Moths"])).fingerprint == finds["cos"].fingerprint
+    redesigned = changed(tmp_path / "redesigned", design={"close_view": False})
+    assert pipeline(model=redesigned).fingerprint != finds["cos"].fingerprint
+
+
+def test_other_weights_of_one_design_get_graphs_of_their_own(finds, tmp_path):
+    tensors = dict(finds["cos"].members[0][0].model.tensors)
+    del tensors["decoder.tokens"]
+    # With the bundled segmenter's graphs it would load, and answer as that one does.
+    with pytest.raises(CamoSpaceError, match=r"decoder\.tokens"):
+        pipeline(model=changed(tmp_path / "other", tensors))
+
+
+def test_prompts_that_do_not_match_a_segmenter_name_but_do_not_guide(finds, known, tmp_path):
+    result = pipeline("ovcos", model=changed(tmp_path / "other", prompts_digest="0" * 64))(known[0])
+    assert result.label and np.array_equal(result.probability, finds["cos"](known[0]).probability)
+    assert not np.array_equal(result.probability, finds["ovcos"](known[0]).probability)
+
+
+@pytest.mark.parametrize("task", ["ovcos", "rag-seg"])
+def test_torch_and_the_converted_networks_agree(finds, known, task):
+    exact, clicks = pipeline(task, device=Runtime("cpu", "fp32")), [(20, 20, True)]
+    one, other = (find(known[0], points=clicks) for find in (finds[task], exact))
+    assert not any(network.graph for network in exact.all_networks) and iou(one.mask, other.mask) > 0.93
+
+
+WITHOUT_TORCH = """
+import sys, camo_space
+for task in ("cos", "rag-seg", "ovcos"):
+    names = {"labels": "a beetle of some kind, piano"} if task == "ovcos" else {}
+    assert camo_space.pipeline(task, device="cpu")(sys.argv[1], points=[(20, 20, True)], **names).mask[20, 20]
+print(sorted({"torch", "transformers", "open_clip", "gradio", "datasets", "faiss", "scipy"} & set(sys.modules)))
+"""
+
+
+def test_it_works_offline_quietly_and_imports_no_torch(finds, photo_path):
+    for find in finds.values():
+        find.warm_up()
+    environment = os.environ | {"HF_HUB_OFFLINE": "1"}
+    run = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TORCH, photo_path], env=environment, capture_output=True, text=True
+    )
+    assert (run.stdout, run.stderr) == ("[]\n", "")
+
+
+def test_the_results_of_a_list_of_paths_hold_no_pixels_but_can_be_drawn(finds, photo_path):
+    (listed,), alone = finds["cos"]([photo_path]), finds["cos"](photo_path)
+    assert len(pickle.dumps(listed.photo)) < 2000 and listed.overlay() == alone.overlay()
+
+
+def test_every_preset_that_is_offered_is_defined():
+    assert tuple(presets.PRESETS) == PRESETS
 
 
 def test_a_panorama(finds, known):
