@@ -10,10 +10,10 @@ if TYPE_CHECKING:
     from camo_space.pipelines import Pipeline, pipeline
     from camo_space.results import FoundObject, Segmentation
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = ["CamoSpaceError", "FoundObject", "Pipeline", "Scene", "Segmentation", "pipeline"]
 
-# Imported on first use, so that `camo-space --help` does not wait for torch.
+# Imported on first use, so that `camo-space --help` does not wait for the models' libraries.
 _HOMES = {
     "FoundObject": "results",
     "Pipeline": "pipelines",

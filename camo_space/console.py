@@ -20,7 +20,9 @@ Values = dict[str, Any]
 
 Data = Annotated[
     list[str],
-    typer.Argument(help="Folders of photos and masks, COCO or LabelMe JSON, or Hub datasets.", show_default=False),
+    typer.Argument(
+        help="Folders of photos and masks, COCO, LabelMe, YOLO or VOC annotations, or Hub datasets.", show_default=False
+    ),
 ]
 Device = Annotated[str | None, typer.Option(help="cpu, cuda, cuda:1 or mps. Default: the best one present.")]
 

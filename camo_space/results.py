@@ -3,12 +3,13 @@
 import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 
 import numpy as np
 from PIL import Image
 
 from camo_space.imaging import drawing
-from camo_space.imaging.outlines import Outline
+from camo_space.imaging.outlines import Outline, resize_map
 from camo_space.imaging.photos import Photo
 from camo_space.imaging.views import PLAIN, View
 
@@ -70,15 +71,15 @@ class Segmentation:
     def found(self) -> bool:
         return bool(self.objects)
 
-    @property
+    @cached_property
     def mask(self) -> np.ndarray:
         """H x W bool; empty when nothing was found."""
-        return self.outline.mask
+        return self.outline.owners > 0
 
-    @property
+    @cached_property
     def probability(self) -> np.ndarray:
         """H x W float32 in 0..1: never stretched, and not blanked when nothing was found."""
-        return self.outline.probability
+        return resize_map(self.outline.soft_map, self.photo.size)
 
     @property
     def label(self) -> str | None:

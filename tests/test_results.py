@@ -74,11 +74,11 @@ def test_a_flock_is_counted_and_keeps_its_mask():
     assert np.array_equal(result.mask, soft_map > 0.5)
 
 
-def test_results_do_not_keep_their_full_size_arrays():
-    results = [result_of(blocks((10, 10, 40, 40 + step)), (600, 400)) for step in range(2)]
-    arrays = [[weakref.ref(array) for array in (r.mask, r.probability, r.outline.owners)] for r in results]
-    assert [array() for array in arrays[0]] == [None] * 3
-    assert results[0].mask.sum() == results[0].objects[0].area < results[1].mask.sum()
+def test_results_keep_only_the_full_size_arrays_that_were_asked_for():
+    first, second = (result_of(blocks((10, 10, 40, 40 + step)), (600, 400)) for step in range(2))
+    owners, mask = weakref.ref(first.outline.owners), first.mask
+    assert mask.sum() == first.objects[0].area < second.objects[0].area
+    assert owners() is None and first.mask is mask
 
 
 def test_an_empty_result_keeps_its_probability_unstretched():

@@ -20,7 +20,7 @@ command = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 
-for _function in (app.app, segment.segment, evaluate.evaluate, export.export, export, publish.publish, bench.bench):
+for _function in (app.app, segment.segment, evaluate.evaluate, export.export, publish.publish, bench.bench):
     command.command()(_function)
 command.add_typer(db.commands, name="db")
 

@@ -31,8 +31,6 @@ def part_containing(mask: np.ndarray, row: int, column: int) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class Outline:
-    """Only the outline that was last asked keeps its full-size arrays, so that a list of results stays small."""
-
     size: tuple[int, int]
     """The photo's width and height."""
     levels: np.ndarray
@@ -78,17 +76,8 @@ class Outline:
     @property
     @lru_cache(maxsize=1)  # noqa: B019
     def owners(self) -> np.ndarray:
+        """At full size. Only the outline that was last asked keeps it, so that a list of results stays small."""
         return self.owners_at(self.size)
-
-    @property
-    @lru_cache(maxsize=1)  # noqa: B019
-    def mask(self) -> np.ndarray:
-        return self.owners > 0
-
-    @property
-    @lru_cache(maxsize=1)  # noqa: B019
-    def probability(self) -> np.ndarray:
-        return resize_map(self.soft_map, self.size)
 
     @cached_property
     def extents(self) -> list[tuple[tuple[int, int, int, int], int]]:

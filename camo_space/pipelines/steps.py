@@ -10,7 +10,7 @@ from camo_space.clicks.corrections import Corrector
 from camo_space.imaging.outlines import MASK_LEVEL, Outline
 from camo_space.imaging.photos import Photo
 from camo_space.imaging.scenes import Scene
-from camo_space.imaging.views import PLAIN
+from camo_space.imaging.views import PLAIN, Point
 from camo_space.options import Click
 from camo_space.results import FoundObject, Segmentation, Stages
 
@@ -31,6 +31,7 @@ class Draft:
     confidence: float
     stages: Stages = field(default_factory=Stages)
     least_confidence: float = FOUND
+    clicks: Sequence[Point] = ()
 
     @property
     def found(self) -> bool:
@@ -67,11 +68,11 @@ def corrected(draft: Draft, scene: Scene, points: Sequence[Click] | None, correc
     shown = draft.soft_map if draft.found else draft.soft_map.clip(max=MASK_LEVEL - 0.01)
     soft_map = corrector.correct(scene, shown, clicks, draft.stages.view)
     # Whoever clicks on an object has seen it.
-    return replace(draft, soft_map=soft_map, confidence=1.0 if marked else draft.confidence)
+    return replace(draft, soft_map=soft_map, confidence=1.0 if marked else draft.confidence, clicks=clicks)
 
 
 def result_of(draft: Draft, photo: Photo) -> Segmentation:
-    outline = Outline.trace(draft.soft_map, photo.size, found=draft.found)
+    outline = Outline.trace(draft.soft_map, photo.size, found=draft.found, clicks=draft.clicks)
     confidence = draft.confidence if outline.count else min(draft.confidence, FOUND - 0.01)
     objects = tuple(
         FoundObject(outline, index, float(outline.soft_map[outline.small_mask(index)].mean()) * confidence)

@@ -305,3 +305,10 @@ def test_naming_real_photos(finds, shared_data):
         result = finds["ovcos"](scene, naming=naming)
         assert (result.label, result.label_fits) == ("seahorse", True)
     assert finds["ovcos"](scene, labels="piano, bicycle").label_fits is False
+
+
+def test_a_click_on_a_speck_far_from_a_large_object_makes_an_object(finds, known, monkeypatch):
+    soft_map = np.zeros((640, 640), np.float32)
+    soft_map[200:600, 200:600] = soft_map[20:30, 20:30] = 1
+    monkeypatch.setattr(finds["cos"].corrector, "correct", lambda *_: soft_map)
+    assert len(finds["cos"](known[0], points=[(20, 15, True)]).objects) == 2
