@@ -19,7 +19,7 @@ from camo_space.ragseg.database import Database
 from training import runs
 
 
-@with_options(data_options=DATA_OPTIONS)
+@with_options(run_options=runs.RUN_OPTIONS, data_options=DATA_OPTIONS)
 def main(
     sources: Annotated[list[str], typer.Argument(help="Sets of pairs; with --merge, databases.")],
     *,
@@ -32,14 +32,12 @@ def main(
         list[str] | None, typer.Option(help="Pairs to calibrate and score on. Can be repeated.")
     ] = None,
     device: Device = None,
-    cache: runs.Cache = None,
-    describe: runs.Describe = None,
-    license: runs.License = runs.DEFAULT_LICENSE,
-    push_to_hub: runs.PushToHub = None,
+    run_options: Values,
     data_options: Values,
 ) -> None:
     """Build or join a database, then calibrate and score it."""
-    destination, store = runs.Destination(out, push_to_hub, license), runs.feature_store(cache)
+    destination = runs.Destination(out, **run_options)
+    store, describe = runs.feature_store(destination.cache), destination.describe
     destination.check("database")
     checks = {source: read_pairs([source], {}) for source in validation or ()}
     with progress_bar() as progress:

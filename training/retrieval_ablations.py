@@ -2,16 +2,15 @@
 
 from collections import defaultdict
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Any
 
-import typer
-
-from camo_space import pipeline
-from camo_space.console import Data, read_pairs
+from camo_space.console import DATA_OPTIONS, Data, Values, read_pairs, with_options
 from camo_space.evaluation.metrics import s_measure
 from camo_space.imaging.outlines import resize_map
 from camo_space.imaging.views import PLAIN
+from camo_space.pipelines.ragseg import RagSegPipeline
 from training import runs
+from training.figures import FIGURE_OPTIONS, Figures
 
 SIDE = 256
 CHANGES: list[dict[str, Any]] = [
@@ -29,22 +28,22 @@ CHANGES: list[dict[str, Any]] = [
 ]
 
 
+@with_options(figure_options=FIGURE_OPTIONS, data_options=DATA_OPTIONS)
 def main(
-    data: Data,
-    every: Annotated[int, typer.Option(help="Use every Nth pair.", min=1)] = 1,
-    database: str = "cod",
-    cache: runs.Cache = None,
+    data: Data, *, database: str = "cod", cache: runs.Cache = None, figure_options: Values, data_options: Values
 ) -> None:
-    pairs, find, scores = read_pairs(data, {}), pipeline(database=database), defaultdict(list)
-    pairs = pairs.select(range(0, len(pairs), every))
-    for scene, mask in runs.scenes_of(pairs, runs.feature_store(cache), "Ablating"):
+    """S of the soft map at 256 x 256, with each change to the defaults."""
+    figures = Figures("retrieval_ablations", data, {"database": database} | data_options, **figure_options)
+    find, store = RagSegPipeline("fast", database, None), runs.feature_store(cache)
+    changes = [options for options in CHANGES if options.get("prototypes") in (None, *find.database.manifest.sizes)]
+    pairs, scores = figures.thinned(read_pairs(data, data_options, preferred_split="test")), defaultdict(list)
+    for scene, mask in runs.scenes_of(pairs, store, "Ablating"):
         truth = PLAIN.coverage(mask, SIDE) > 0.5
-        for options in CHANGES:
+        for options in changes:
             soft_map = resize_map(find(scene, **options).outline.soft_map, (SIDE, SIDE))
-            scores[str(options or "defaults")].append(s_measure(soft_map, truth))
-    print(f"S of the soft map at {SIDE} x {SIDE}, over {len(pairs)} photos")
-    for name, values in scores.items():
-        print(f"{fmean(values):.3f}  {name}")
+            change = ", ".join(f"{name}={value}" for name, value in options.items())
+            scores[change or "defaults"].append(s_measure(soft_map, truth))
+    figures.report([{"change": change, "photos": len(pairs), "S": fmean(part)} for change, part in scores.items()])
 
 
 if __name__ == "__main__":

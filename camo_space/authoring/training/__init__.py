@@ -1,0 +1,1 @@
+"""Training the segmenter, the prompts and the click vote. Each gives a manifest and tensors, and writes no artifact."""

@@ -1,0 +1,187 @@
+"""Training CLIP's prompts on the pairs of OVCamo's seen classes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.functional import cross_entropy, normalize
+
+from camo_space.artifacts.catalog import SIGLIP, Backbone
+from camo_space.artifacts.manifests import PromptDesign, PromptsManifest, Score
+from camo_space.artifacts.storage import Artifact, tensors_digest
+from camo_space.authoring.selfcheck import scenes_of
+from camo_space.authoring.training.loop import Schedule, fit
+from camo_space.authoring.training.runs import Recipe, Run, Split, Tensors, checked
+from camo_space.authoring.training.samples import Batch, PromptSamples, features_file
+from camo_space.backbones.clip import ClipFiles
+from camo_space.backbones.modules.clip import load_clip
+from camo_space.cocus.modules.prompt_learner import PromptLearner, TextStem, VisionStem
+from camo_space.cocus.naming import EMBEDDINGS, TEXT_BATCH, close_view, stem_encoder
+from camo_space.cocus.sentences import PROMPTED_SENTENCE, text_inputs
+from camo_space.concurrency import batches
+from camo_space.imaging.scenes import Scene
+from camo_space.imaging.views import PLAIN, View
+from camo_space.labels import OVCAMO_SEEN, READY_LISTS, split_labels
+from camo_space.runtime.eager import tensors_of
+
+# The CPU recipe prompts the last blocks alone, so that the others' output can be cached.
+CPU_DEPTH = 3
+PAPER_DEPTH = 9
+# A hundred photos overfit, so the CPU recipe also holds each image embedding near the stock one, by this weight.
+ANCHOR = 15.0
+VALIDATION_BATCH = 8
+# Section 3.3's sentence and its variants.
+PAPER_TEMPLATES = [
+    form.replace("WORD", word)
+    for word in ("camouflaged", "concealed")
+    for form in (
+        "A photo of the WORD {}.",
+        "A photo of the {} WORD in the background.",
+        "A photo of the {} WORD to blend in with its surroundings.",
+    )
+]
+SCHEDULES = {
+    "cpu": Schedule(
+        optimizer="adamw", learning_rate=1e-3, batch=16, epochs=3, warm_up=0.1, clip_norm=1.0, validations=3
+    ),
+    # Section 4.1.3, with MaPLe's epoch of warm-up.
+    "paper": Schedule(
+        optimizer="sgd", learning_rate=0.0035, batch=8, epochs=10, warm_up=0.1, weight_decay=5e-4, validations=10
+    ),
+}
+# Stored beside the ready lists, so that an object which is none of them still has a better name to lose to.
+OTHER_THINGS = split_labels(
+    "rock, leaf, tree, flower, coral, mushroom, car, building, furniture, food, toy, tool, sheep, horse, cow, mouse"
+)
+
+
+def train_prompts(
+    split: Split, run: Run, *, recipe: Recipe = "cpu", clip: Backbone = SIGLIP, depth: int | None = None
+) -> tuple[PromptsManifest, Tensors]:
+    """Scored on the validation pairs. Every pair is of a seen class. `depth` counts the blocks that take prompts."""
+    paper, classes = recipe == "paper", OVCAMO_SEEN
+    runtime, store = run.runtime(exact=paper), None if paper else run.store
+    model = load_clip(clip, runtime.device)
+    depth = min((PAPER_DEPTH if paper else CPU_DEPTH) if depth is None else depth, model.depth)
+    design = checked(
+        PromptDesign,
+        clip=clip,
+        depth=depth,
+        first_block=0 if paper else model.depth - depth,
+        pool_bias=not paper and model.vision.has_pool,
+        templates=PAPER_TEMPLATES if paper else [PROMPTED_SENTENCE],
+    )
+    manifest = PromptsManifest(
+        design=design,
+        seen_classes=[label for label in classes if label in split.training.labels],
+        vocabulary=list(dict.fromkeys(label for names in (*READY_LISTS.values(), OTHER_THINGS) for label in names)),
+        trained_parts=["deep text prompts", "injectors", "alpha convolution", *["pool bias"] * design.pool_bias],
+    )
+
+    encoder, cached, rows = stem_encoder(design, model.vision.size, runtime), [], []
+    with run.accelerator.main_process_first():
+        for scene, mask in scenes_of(split.training, store, "Encoding", run.progress) if store else ():
+            cached.append([(view, features_file(scene, encoder, view)) for view in (PLAIN, _close(scene, mask))])
+        for scene, mask in scenes_of(split.validation, store, "Encoding validation", run.progress):
+            view = _close(scene, mask)
+            stems = (scene.features(encoder, seen)[0] for seen in (PLAIN, view))
+            rows.append((*stems, view.coverage(mask, encoder.size)))
+    whole, close, alpha = (torch.tensor(np.stack(column)) for column in zip(*rows, strict=True))
+    truth = torch.tensor([classes.index(label or "") for label in split.validation.labels])
+    checks = Checks(whole, close, alpha, truth, manifest.close_weight)
+
+    torch.manual_seed(run.seed)
+    learner = PromptLearner(design, model).to(runtime.device)
+    objective = Objective(learner, _text_stem(learner, classes, ClipFiles(clip)), 0 if paper else ANCHOR)
+    first_stem = Scene(split.training[0].photo, store).features(encoder)[0]
+    learner.start_from(objective.names, torch.tensor(first_stem[None], device=runtime.device).float())
+
+    def merit() -> float:
+        # Top-1 on a few dozen photos moves in steps, so the cross-entropy breaks its ties.
+        scores = checks.scores(objective)
+        return scores["top-1"] - 0.01 * scores["cross-entropy"]
+
+    summary = fit(
+        objective,
+        PromptSamples(split.training, classes, encoder.size, run.seed, cached),
+        merit,
+        run,
+        schedule=SCHEDULES[recipe],
+        sets=[split.training, split.validation],
+        settings=(design, runtime.precision),
+    )
+    stock, name = Objective(learner.untrained(), objective.names), f"{split.name}, seen classes, true masks"
+    scores = [
+        Score(data=name, photos=len(truth), output=output, metrics=checks.scores(scored))
+        for output, scored in (("names", objective), ("names, without the prompts", stock))
+    ]
+    training = {"recipe": recipe, "photos": len(split.training), **summary}
+    return manifest.model_copy(update={"training": training, "scores": scores}), _tensors(learner, manifest.vocabulary)
+
+
+def without_prompts(manifest: PromptsManifest, device: str) -> Artifact[PromptsManifest]:
+    """The stock model of these prompts as an artifact, to compare them with."""
+    learner = PromptLearner(manifest.design, load_clip(manifest.design.clip, device)).untrained()
+    manifest, tensors = manifest.model_copy(update={"design": learner.design}), _tensors(learner, manifest.vocabulary)
+    return Artifact(manifest, tensors, "the stock model", tensors_digest(tensors))
+
+
+def _close(scene: Scene, mask: np.ndarray) -> View:
+    return close_view(mask, scene.photo.size) if mask.any() else PLAIN
+
+
+def _text_stem(learner: PromptLearner, names: Sequence[str], files: ClipFiles) -> TextStem:
+    inputs = text_inputs(names, learner.design, files)
+    return learner.text_stem(**{name: torch.tensor(part, device=learner.clip.device) for name, part in inputs.items()})
+
+
+@torch.no_grad()
+def _tensors(learner: PromptLearner, vocabulary: Sequence[str]) -> dict[str, np.ndarray]:
+    files = ClipFiles(learner.design.clip)
+    embeddings = [learner.encode_text(_text_stem(learner, names, files)) for names in batches(vocabulary, TEXT_BATCH)]
+    return tensors_of(learner) | {EMBEDDINGS: torch.cat(embeddings).half().cpu().numpy()}
+
+
+class Objective(nn.Module):
+    def __init__(self, learner: PromptLearner, names: TextStem, anchor: float = 0.0) -> None:
+        super().__init__()
+        self.learner, self.names, self.anchor = learner, names, anchor
+        # In a tuple, so that they are no submodules and are not trained.
+        self.frozen = learner.untrained(), VisionStem(learner.clip, learner.design.first_block)
+
+    def logits(self, embeddings: torch.Tensor) -> torch.Tensor:
+        return self.learner.clip.logit_scale * embeddings @ self.learner.encode_text(self.names).T
+
+    def forward(self, batch: Batch) -> torch.Tensor:
+        stock, vision_stem = self.frozen
+        stem = batch["stem"].float() if "stem" in batch else vision_stem(batch["pixels"])[0]
+        embeddings = self.learner.encode_image(stem, batch["alpha"])
+        loss = cross_entropy(self.logits(embeddings), batch["class"])
+        if not self.anchor:
+            return loss
+        with torch.no_grad():
+            anchors = stock.encode_image(stem, batch["alpha"])
+        return loss + self.anchor * (1 - (embeddings * anchors).sum(dim=1)).mean()
+
+
+@dataclass(frozen=True)
+class Checks:
+    """Validation photos as `ovcos` names them by default, with their true masks."""
+
+    whole: torch.Tensor
+    close: torch.Tensor
+    alpha: torch.Tensor
+    classes: torch.Tensor
+    close_weight: float
+
+    @torch.no_grad()
+    def scores(self, objective: Objective) -> dict[str, float]:
+        learner, sums = objective.learner, []
+        for parts in zip(*(part.split(VALIDATION_BATCH) for part in (self.whole, self.close, self.alpha)), strict=True):
+            whole, close, alpha = (part.to(learner.clip.device).float() for part in parts)
+            sums.append(learner.encode_image(whole) + self.close_weight * learner.encode_image(close, alpha))
+        logits = objective.logits(normalize(torch.cat(sums), dim=-1)).cpu()
+        top = float((logits.argmax(dim=1) == self.classes).float().mean())
+        return {"top-1": round(top, 4), "cross-entropy": round(float(cross_entropy(logits, self.classes)), 4)}
