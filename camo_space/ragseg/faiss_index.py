@@ -13,9 +13,9 @@ INDEX_NOTES_FILE = "index.json"
 
 def export_files(database: Database, size: int | None = None) -> dict[str, bytes]:
     """The artifact's own files and the index, with no single patch in either."""
-    size, database = database.checked_size(size), without_single_patches(database)
+    wanted, database = database.checked_size(size), without_single_patches(database)
     # Folding can leave fewer prototypes than the largest size that was offered.
-    size = min(database.manifest.sizes, key=lambda offered: abs(offered - size))
+    size = min(database.manifest.sizes, key=lambda offered: abs(offered - wanted))
     return artifact_files(database.manifest, database.tensors) | index_files(database, size)
 
 

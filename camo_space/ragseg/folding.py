@@ -45,7 +45,7 @@ def has_enough_patches(members: Prototypes) -> bool:
 
 def refill(patches: Prototypes, members: list[np.ndarray], size: int) -> list[np.ndarray]:
     """Halve the largest groups until there are `size` again, as far as both halves have enough patches."""
-    members, too_small = list(members), []
+    members, too_small = list(members), list[np.ndarray]()
     while members and len(members) + len(too_small) < size:
         members.sort(key=len)
         rows = members.pop()

@@ -141,6 +141,8 @@ def test_format_1_leaves_folded_and_what_grows_from_it_can_take_its_place(hub, b
     child = add_to_database(old, pairs.select([1])).database
     grandchild = add_to_database(child, pairs.select([2])).database
     assert grandchild.manifest.ancestors == [tensors_digest(child.tensors), pushed.digest, tensors_digest(old.tensors)]
+    push_artifact(save_artifact(tmp_path / "new", grandchild.manifest, grandchild.tensors), "alice/old", license="mit")
+    assert Database.load("alice/old").manifest.pairs == 3
 
 
 def test_near_duplicates_are_held_out_together():
