@@ -1,6 +1,7 @@
 """A real browser, and the small loopback servers that the page's tests need."""
 
 import contextlib
+import io
 import json
 import re
 import shutil
@@ -8,7 +9,10 @@ import threading
 from http.server import BaseHTTPRequestHandler, SimpleHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import parse_qs, urlencode, urlsplit
 
+import numpy as np
 import pytest
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
 
 from camo_space.examples import gallery
 
@@ -20,9 +24,8 @@ def chromium():
     program = shutil.which("chromium") or shutil.which("chromium-browser")
     if program is None:
         pytest.skip("needs Chromium on PATH (Debian: apt-get install chromium)")
-    playwright = pytest.importorskip("playwright.sync_api")
-    playwright.expect.set_options(timeout=PATIENCE_MS)
-    with playwright.sync_playwright() as driver:
+    expect.set_options(timeout=PATIENCE_MS)
+    with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=program)
 
 
@@ -47,6 +50,47 @@ def visit(browser, url, *, on_space=False, **device):
         yield page
         assert "Traceback" not in page.inner_text("body")
     assert not faults, faults
+
+
+def choose(page, path):
+    page.locator(".drop input").set_input_files(path)
+
+
+def open_tab(page, name):
+    page.get_by_role("tab", name=name, exact=True).click()
+
+
+def picture(page, stage):
+    return page.locator(f"#{stage} .picture").first
+
+
+def changes(image, action):
+    before = image.get_attribute("src")
+    action()
+    expect(image).not_to_have_attribute("src", before)
+
+
+def click_at(image, x, y):
+    box = image.bounding_box()
+    image.click(position={"x": x * box["width"], "y": y * box["height"]})
+
+
+def download(page, title):
+    with page.expect_download() as started:
+        page.get_by_role("button", name=re.compile(f"^.?.?{title}$")).click()
+    file = io.BytesIO(started.value.path().read_bytes())
+    file.name = started.value.suggested_filename
+    return file
+
+
+def mask_in(file):
+    with Image.open(file) as image:
+        assert image.format == "PNG" and set(np.unique(image)) <= {0, 255}
+        return np.asarray(image) > 0
+
+
+def iou(first, second):
+    return (first & second).sum() / (first | second).sum()
 
 
 @contextlib.contextmanager

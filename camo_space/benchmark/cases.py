@@ -118,9 +118,9 @@ def command(inputs: Inputs) -> Iterator[Timing]:
 
 
 def page(inputs: Inputs) -> Iterator[Timing]:
+    from camo_space.benchmark.visitor import Visitor
     from camo_space.ui.server import running
     from camo_space.ui.settings import Settings
-    from camo_space.ui.visitor import Visitor
 
     with running(Settings()) as server:
         server.backend.ready.wait()

@@ -7,11 +7,12 @@ import gradio as gr
 
 from camo_space.errors import CamoSpaceError
 from camo_space.options import TASKS, read_options
+from camo_space.ui import markup
 from camo_space.ui.backend import Backend
 from camo_space.ui.downloads import write_result
 from camo_space.ui.events import listen
 from camo_space.ui.models import Job
-from camo_space.ui.tabs.ovcos import TOP_NAMES, vocabulary_of
+from camo_space.ui.tabs.ovcos import vocabulary_of
 
 
 def build(backend: Backend) -> None:
@@ -38,13 +39,14 @@ def build(backend: Backend) -> None:
         names = vocabulary_of(labels)
         job = Job(task, read_options(task, {"labels": names}), database)
         backend.models.read_slow_names(names)
-        (result,) = opened.answer(backend.models, job)
+        result = opened.answer(backend.models, job)
         summary = {
             "found": result.found,
             "confidence": result.confidence,
-            "label": result.label,
+            "label": result.label if result.label_fits else None,
+            "guess": None if result.label_fits else result.label,
             "label_fits": result.label_fits,
-            "scores": dict(list((result.scores or {}).items())[:TOP_NAMES]),
+            "scores": markup.best_names(result.scores),
             "objects": len(result.objects),
         }
         return str(write_result(backend.storage, result, "Mask")), summary

@@ -22,7 +22,7 @@ logger = logging.getLogger(__name__)
 class Backend:
     def __init__(self, settings: Settings, storage: Storage) -> None:
         self.settings, self.storage = settings, storage
-        self.models, self.shelf, self.uploads = Models(settings.databases), Shelf(storage), OpenUploads()
+        self.models, self.shelf, self.uploads = Models(settings), Shelf(storage), OpenUploads()
         self.databases = BUNDLED_DATABASES | {source: Path(source).name for source in settings.databases}
         """The titles of the databases that everyone is offered."""
         self.examples: dict[str, OpenPhoto] = {}
@@ -68,7 +68,7 @@ class Backend:
         except CamoSpaceError as error:
             self._report(error, "The examples could not be loaded, so these are generated scenes.")
             self.offer(generated_examples())
-        for task in () if self.models.zero_gpu else TASKS:
+        for task in TASKS:
             if self._stops():
                 return
             try:
@@ -79,12 +79,14 @@ class Backend:
         self.warm.set()
         try:
             self.answer_examples()
+            if self.models.gpu:
+                self.models.convert_accurate()
         finally:
             self.ready.set()
 
     def answer_examples(self) -> None:
-        """Ahead of any visitor, except on ZeroGPU, which computes only for a visitor's request."""
-        for example in () if self.models.zero_gpu or self.problems else self.examples.values():
+        """Ahead of any visitor."""
+        for example in () if self.problems else self.examples.values():
             if self._stops():
                 return
             example.answer(self.models, Job("ovcos", adjustable=True))

@@ -1,6 +1,5 @@
 """Full-size files, made only when a visitor asks for one."""
 
-import dataclasses
 import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
@@ -29,16 +28,17 @@ _SAVE = """(file) => {
 }"""
 
 
-def write_result(storage: Storage, result: Segmentation, kind: str, pictures: Mapping[str, Painter] = PICTURES) -> Path:
-    # A copy, so that the full-size arrays do not stay behind in the cached result.
-    result = dataclasses.replace(result, outline=dataclasses.replace(result.outline))
+def write_result(
+    storage: Storage, result: Segmentation, kind: str, *, pictures: Mapping[str, Painter] = PICTURES, mark: str = ""
+) -> Path:
+    """`mark` follows the photo's name in the file's."""
     stem = re.sub(r"[^\w-]+", "_", Path(result.photo.name).stem)[:48]
     if kind != PAIR:
-        path = storage.download_path(f"{stem}-{kind.lower().replace(' ', '-')}.png")
+        path = storage.download_path(f"{stem}{mark}-{kind.lower().replace(' ', '-')}.png")
         pictures[kind](result).save(path, compress_level=1)
         return path
     # Two photos of one name must not collide when their pairs are put together.
-    name, path = f"{stem}-{result.photo.digest[:8]}", storage.download_path(f"{stem}-pair.zip")
+    name, path = f"{stem}-{result.photo.digest[:8]}", storage.download_path(f"{stem}{mark}-pair.zip")
     with zipfile.ZipFile(path, "w") as archive:
         with archive.open(f"images/{name}.jpg", "w") as file:
             result.photo.full().save(file, "JPEG", quality=PAIR_QUALITY, subsampling=0)
@@ -66,15 +66,17 @@ def result_downloads(
     storage: Storage,
     answer: Callable[..., Segmentation | None],
     inputs: Sequence[Any],
+    *,
     pictures: Mapping[str, Painter] = PICTURES,
+    mark: Callable[..., str] = lambda *_: "",
 ) -> None:
-    """A button for each picture and one for the pair. `answer` gives the result for the values of `inputs`."""
+    """A button for each picture and one for the pair. `answer` and `mark` take the values of `inputs`."""
 
     def writer(kind: str) -> Callable[..., Path]:
         def write(*values: Any) -> Path:
             if (result := answer(*values)) is None:
                 raise CamoSpaceError("There is nothing to download yet. Choose a photo first.")
-            return write_result(storage, result, kind, pictures)
+            return write_result(storage, result, kind, pictures=pictures, mark=mark(*values))
 
         return write
 

@@ -10,10 +10,18 @@ import gradio as gr
 
 from camo_space.errors import CamoSpaceError
 
-Lane = Literal["models", "api", "names", "builds", "hub", "instant"]
+Lane = Literal["models", "api", "names", "accurate", "builds", "hub", "instant"]
 # Photos take turns, which is as fast as sharing two cores and gives each visitor a position in the queue.
-# The API, long vocabularies, builds and the Hub have lanes of their own, so that none holds up a photo.
-WIDTHS: dict[Lane, int | None] = {"models": 1, "api": 1, "names": 2, "builds": 1, "hub": 2, "instant": None}
+# The API, long vocabularies, `accurate`, builds and the Hub have lanes of their own, so that none holds up a photo.
+WIDTHS: dict[Lane, int | None] = {
+    "models": 1,
+    "api": 1,
+    "names": 2,
+    "accurate": 2,
+    "builds": 1,
+    "hub": 2,
+    "instant": None,
+}
 UNEXPECTED = "Something went wrong on the server. Try again, or try another file."
 
 logger = logging.getLogger(__name__)

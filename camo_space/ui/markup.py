@@ -2,14 +2,16 @@
 
 import base64
 import io
+import itertools
 from collections.abc import Iterable, Mapping
 
 from markupsafe import Markup
 from PIL import Image
 
-from camo_space.results import Segmentation
+from camo_space.results import FoundObject, Segmentation
 
 JPEG_QUALITY = 80
+TOP_NAMES = 5
 CHOOSE_A_PHOTO = "Choose a photo or an example above. The answer appears here."
 
 
@@ -57,11 +59,20 @@ def figures(pieces: Iterable[Markup], kind: str = "") -> Markup:
     return Markup('<div class="figures {}">{}</div>').format(kind, join(pieces))
 
 
-def bars(shares: Mapping[str, float]) -> Markup:
-    row = Markup('<li style="--share: {share:.1%}"><bdi>{name}</bdi><span>{share:.0%}</span></li>')
-    return Markup('<ol class="bars">{}</ol>').format(
-        join(row.format(name=name, share=share) for name, share in shares.items())
-    )
+def best_names(scores: Mapping[str, float] | None) -> dict[str, float]:
+    return dict(itertools.islice((scores or {}).items(), TOP_NAMES))
+
+
+def name_bars(found: FoundObject) -> Markup:
+    """The shares of names that do not fit would still add up to 100%, so those are listed without them."""
+    names = best_names(found.scores)
+    if not found.label_fits:
+        guesses = Markup(", ").join(map(Markup("<bdi>{}</bdi>").format, names))
+        return note(
+            Markup("None of the names fits, so it stays unnamed. Nearest guesses: {}.").format(guesses), "doubt"
+        )
+    row = Markup('<li style="--share: {1:.1%}"><bdi>{0}</bdi><span>{1:.0%}</span></li>')
+    return Markup('<ol class="bars">{}</ol>').format(join(itertools.starmap(row.format, names.items())))
 
 
 def verdict(result: Segmentation) -> str:

@@ -19,7 +19,7 @@ def build_page(backend: Backend) -> gr.Blocks:
             with gr.Tab("COD + SOD", id="joint"):
                 compared = joint.build(backend)
             with gr.Tab("Databases", id="databases"):
-                databases.build(backend, databases.Users(tabs, database, compared))
+                databases.build(backend, databases.OtherTabs(tabs, database, compared))
             with gr.Tab("Learn", id="learn"):
                 learn.build(backend)
         terms = (

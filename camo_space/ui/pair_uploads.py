@@ -1,12 +1,13 @@
 """A visitor's files and zips, laid out as a folder of pairs within stated limits."""
 
+import re
 import shutil
 import zipfile
 import zlib
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from pathlib import Path, PurePosixPath, PureWindowsPath
+from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
 from camo_space.errors import CamoSpaceError
 from camo_space.imaging.photos import SUFFIXES
@@ -14,8 +15,13 @@ from camo_space.imaging.photos import SUFFIXES
 MAX_FILES = 2000
 MAX_UNPACKED_MB = 1024
 LIMITS = f"{MAX_FILES:,} files and {MAX_UNPACKED_MB:,} MB once unpacked"
-# Tables are left out: a row of one could name a file on the server.
-WANTED = SUFFIXES | {".json"}
+YAML = {".yaml", ".yml"}
+# Parsing YAML is slow, and a list of a thousand classes takes half of this.
+MAX_YAML_KB = 64
+# A path in one of these is only matched against the upload's own files. A table's row could name one on the server.
+WANTED = SUFFIXES | YAML | {".json", ".txt", ".names"}
+# Hidden files, and notes that would differ between two zips.
+LITTER = re.compile(r"\.|(readme|licen[cs]e)(\..*)?\.txt$", re.IGNORECASE)
 # A zip also lists its folders, and macOS adds a twin of every file.
 MAX_ZIP_ENTRIES = 4 * MAX_FILES
 ZIP_ENTRY_MARK = b"PK\x01\x02"
@@ -45,6 +51,9 @@ def lay_out(photos: Sequence[Path], masks: Sequence[Path], folder: Path) -> None
         if not photos or not members:
             raise CamoSpaceError("No photos came. Add photos and their masks, or a zip that holds both.")
         for member in members.values():
+            if member.name.suffix.lower() in YAML and member.size > MAX_YAML_KB * 2**10:
+                raise CamoSpaceError(f"{member.name} is over the limit of {MAX_YAML_KB} kB for YAML. Leave it out.")
+        for member in members.values():
             _write(member, folder / member.name)
 
 
@@ -55,9 +64,15 @@ def _too_much(file: Path) -> CamoSpaceError:
     )
 
 
+def _is_wanted(path: PurePath) -> bool:
+    return path.suffix.lower() in WANTED and not LITTER.match(path.name)
+
+
 def _members(file: Path, place: PurePosixPath, archives: ExitStack) -> list[Member]:
     if file.suffix.lower() != ".zip":
-        return [Member(place / file.name, file.stat().st_size, file, file)] if file.suffix.lower() in WANTED else []
+        # YOLO's texts stand in for masks, and lie in labels/ beside images/.
+        folder = place.with_name("labels") if place.name and file.suffix.lower() == ".txt" else place
+        return [Member(folder / file.name, file.stat().st_size, file, file)] if _is_wanted(file) else []
     # Opening a zip lists it whole, which for millions of entries takes gigabytes.
     if file.read_bytes().count(ZIP_ENTRY_MARK) > MAX_ZIP_ENTRIES:
         raise _too_much(file)
@@ -71,7 +86,7 @@ def _members(file: Path, place: PurePosixPath, archives: ExitStack) -> list[Memb
         name = PureWindowsPath(entry.filename)
         if name.anchor or ".." in name.parts:
             raise CamoSpaceError(f"{file.name} holds {entry.filename}, a path that leads outside it. Zip it again.")
-        if entry.is_dir() or name.name.startswith(".") or name.suffix.lower() not in WANTED:
+        if entry.is_dir() or not _is_wanted(name):
             continue
         # Only these two methods unpack in bounded steps.
         if entry.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED) or entry.flag_bits & 1:

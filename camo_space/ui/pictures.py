@@ -11,7 +11,8 @@ from camo_space.ui.widgets import StageValue
 
 
 def overlay(result: Segmentation, image: Image.Image) -> Image.Image:
-    return drawing.overlay(image, result.outline.owners_at(image.size), [found.label for found in result.objects])
+    captions = [drawing.caption(found.label, found.label_fits) for found in result.objects]
+    return drawing.overlay(image, result.outline.owners_at(image.size), captions)
 
 
 def coarse_map(result: Segmentation, image: Image.Image) -> Image.Image:

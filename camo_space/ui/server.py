@@ -33,8 +33,6 @@ def running(settings: Settings, *, open_browser: bool = False) -> Iterator[Serve
     os.environ.update(QUIET_GRADIO)
     with temporary_storage(settings.keep_minutes) as storage:
         backend = Backend(settings, storage)
-        if backend.models.zero_gpu:
-            backend.models.load_for_zero_gpu()
         page = build_page(backend)
         url = _launch(page, settings, open_browser)
         backend.in_background(backend.warm_up)

@@ -16,9 +16,10 @@ from camo_space.artifacts.manifests import DatabaseManifest
 from camo_space.authoring.databases import build_database
 from camo_space.data.pairs import load_pairs
 from camo_space.errors import CamoSpaceError
+from camo_space.hub.client import Token, hub_client
 from camo_space.hub.failures import hub_failures
 from camo_space.hub.ids import HubId
-from camo_space.hub.pull import Token, hub_client
+from camo_space.hub.repos import WouldReplaceError
 from camo_space.hub.sources import load_artifact
 from camo_space.progress import Progress
 from camo_space.publishing.artifacts import push_artifact
@@ -59,9 +60,8 @@ def open_from_hub(backend: Backend, typed: str, token: Token) -> str:
         )
     text = f"{describe(manifest)}\n\nIts author's card:\n\n{artifact.card[:CARD_CHARACTERS]}"
     key = backend.shelf.put(database, Label(title=str(source), text=text))
-    if not backend.models.zero_gpu:
-        # A new query size takes a while to prepare, which must not happen in the photos' queue.
-        backend.models.retrieval(backend.shelf.folder(key)).load()
+    # A new query size takes a while to prepare, which must not happen in the photos' queue.
+    backend.models.retrieval(backend.shelf.folder(key)).load()
     return key
 
 
@@ -82,8 +82,7 @@ def build_from_uploads(
             step("Checking the pairs", 0, 1)
             lay_out(photos, masks, uploads)
             pairs = load_pairs(uploads, token=False, **settings)  # type: ignore[arg-type]
-            # A build would use up a visitor's ZeroGPU quota, and be lost when that ran out.
-            build = build_database(pairs, device="cpu" if backend.models.zero_gpu else None, progress=step)
+            build = build_database(pairs, device=backend.models.device, progress=step)
         except CamoSpaceError as error:
             raise CamoSpaceError(_without(folder, str(error))) from error
     label = Label(
@@ -120,8 +119,16 @@ def publish(backend: Backend, key: str, name: str, license: str | None, private:
         raise CamoSpaceError(f"Publishing needs your own Hugging Face account, and you are signed out. {advice}")
     if not name:
         raise CamoSpaceError("The database needs a name, such as reef-fish.")
+    if not (license or "").strip():
+        raise CamoSpaceError("Choose a licence that your photos' terms allow.")
     folder = backend.shelf.folder(key)
     if "/" not in name:
         with hub_failures("check who you are"):
             name = f"{hub_client(token).whoami()['name']}/{name}"
-    return push_artifact(folder, name, license=license, token=token, private=private)
+    try:
+        return push_artifact(folder, name, license=license, token=token, private=private)
+    except WouldReplaceError as error:
+        raise CamoSpaceError(
+            f"{name} already holds another database, or edits that publishing would undo. It was left as it is. "
+            "Choose another name, or delete that repo on the Hub first."
+        ) from error

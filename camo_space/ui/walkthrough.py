@@ -12,7 +12,6 @@ from camo_space.ui.photos import OpenPhoto
 
 # As in RAG-SEG's figures 10 and 11.
 INTERVALS = 10
-NAMES_SHOWN = 5
 
 TEXTS = {
     "Patch features": "A network called DINOv2 cuts the photo into small patches and describes each with a few hundred "
@@ -37,7 +36,7 @@ NOTHING_TO_SHOW = "The photo is one flat colour, so it is called empty before an
 
 
 def rag_seg(models: Models, opened: OpenPhoto) -> Markup:
-    (result,) = opened.answer(models, Job("rag-seg"))
+    result = opened.answer(models, Job("rag-seg"))
     steps = {
         "Retrieval map": pictures.coarse_map(result, opened.panel),
         "Prompts": pictures.prompts(result, opened.panel),
@@ -47,15 +46,17 @@ def rag_seg(models: Models, opened: OpenPhoto) -> Markup:
 
 
 def cocus(models: Models, opened: OpenPhoto) -> Markup:
-    (result,) = opened.answer(models, Job("ovcos"))
-    edges, names = result.stages.edge_map, dict(list((result.scores or {}).items())[:NAMES_SHOWN])
+    result = opened.answer(models, Job("ovcos"))
+    edges = result.stages.edge_map
     steps = {
         "First guess": pictures.coarse_map(result, opened.panel),
         "Edge map": markup.placeholder("No edge was traced.")
         if edges is None
         else drawing.heat_map(opened.panel, edges),
         "Trained mask": pictures.overlay(result, opened.panel),
-        "Names": markup.bars(names) if names else markup.placeholder("Nothing was found to name."),
+        "Names": markup.name_bars(result.objects[0])
+        if result.found
+        else markup.placeholder("Nothing was found to name."),
     }
     return _numbered(models, opened, result, "ovcos", steps)
 
@@ -63,7 +64,6 @@ def cocus(models: Models, opened: OpenPhoto) -> Markup:
 def _numbered(models: Models, opened: OpenPhoto, result: Segmentation, task: str, steps: dict) -> Markup:
     if result.stages.coarse_map is None:
         return markup.placeholder(NOTHING_TO_SHOW)
-    # The result's own pass, so that nothing is computed outside ZeroGPU's worker.
     features = models.pipeline_of(Job(task)).patch_features(opened.scene)
     steps = {"Patch features": drawing.feature_colours(features, opened.panel.size)} | steps
     return markup.figures(

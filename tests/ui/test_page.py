@@ -20,19 +20,22 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from camo_space import pipeline
-from camo_space.runtime.networks import ImageEncoder
+from camo_space.benchmark.visitor import Visitor
 from camo_space.data.pairs import load_pairs
 from camo_space.examples import gallery
 from camo_space.hub.bundled import BUNDLED
 from camo_space.imaging import drawing
 from camo_space.labels import split_labels
+from camo_space.options import Options
 from camo_space.ragseg.database import Database
+from camo_space.runtime.networks import ImageEncoder
 from camo_space.synthetic import generate_scene
-from camo_space.ui import examples
+from camo_space.ui import examples, walkthrough
+from camo_space.ui.models import Job
 from camo_space.ui.server import running
 from camo_space.ui.settings import Settings
-from camo_space.ui.visitor import Visitor
 from tests import page_tools
+from tests.page_tools import changes, choose, click_at, download, iou, mask_in, open_tab, picture
 
 MARKUP = "<img src=x onerror=alert(1)>"
 
@@ -68,52 +71,13 @@ def passes(monkeypatch):
     return names
 
 
-def choose(page, path):
-    page.locator(".drop input").set_input_files(path)
-
-
-def open_tab(page, name):
-    page.get_by_role("tab", name=name, exact=True).click()
-
-
-def picture(page, stage):
-    return page.locator(f"#{stage} .picture").first
-
-
-def changes(image, action):
-    before = image.get_attribute("src")
-    action()
-    expect(image).not_to_have_attribute("src", before)
-
-
-def click_at(image, x, y):
-    box = image.bounding_box()
-    image.click(position={"x": x * box["width"], "y": y * box["height"]})
-
-
 def middle_of(mask):
     rows, columns = np.nonzero(mask)
     return columns.mean() / mask.shape[1], rows.mean() / mask.shape[0]
 
 
-def download(page, title):
-    with page.expect_download() as started:
-        page.get_by_role("button", name=re.compile(f"^.?.?{title}$")).click()
-    return io.BytesIO(started.value.path().read_bytes())
-
-
-def mask_in(file):
-    with Image.open(file) as image:
-        assert image.format == "PNG" and set(np.unique(image)) <= {0, 255}
-        return np.asarray(image) > 0
-
-
 def pixels_in(html):
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(re.search(r"base64,([^\"]+)", html)[1]))), int)
-
-
-def iou(first, second):
-    return (first & second).sum() / (first | second).sum()
 
 
 def test_a_first_visitor_is_told_what_to_do_and_an_example_runs_no_encoder(page, server, passes):
@@ -124,22 +88,49 @@ def test_a_first_visitor_is_told_what_to_do_and_an_example_runs_no_encoder(page,
     expect(page.locator("#terms")).to_contain_text("deleted 30 minutes")
     page.locator("[data-example]").first.click()
     expect(page.locator("#ovcos")).to_contain_text("Found 1 object")
-    expect(page.locator("#ovcos-names .bars li")).to_have_count(5)
+    expect(page.locator("#ovcos-names summary ~ * bdi")).to_have_count(5)
     assert not passes
 
     names = page.get_by_label("Names to choose from")
     names.fill(f"青蛙; {MARKUP}, app.py")
     names.press("Enter")
-    expect(page.locator("#ovcos-names .bars li")).to_have_count(3)
-    assert set(page.locator("#ovcos-names .bars bdi").all_inner_texts()) == {"青蛙", MARKUP, "app.py"}
+    listed = page.locator("#ovcos-names summary ~ * bdi")
+    expect(listed).to_have_count(3)
+    assert set(listed.all_inner_texts()) == {"青蛙", MARKUP, "app.py"}
     page.get_by_role("button", name="Broad groups").click()
-    expect(page.locator("#ovcos-names .bars li")).to_have_count(5)
+    expect(listed).to_have_count(5)
     expect(names).to_have_value(re.compile("^mammal, bird"))
     # A changed mask may need a new close view, but the whole photo is never encoded again.
     assert not [name for name in passes if "facebook" in name]
 
     choose(page, {"name": "<b>notes.jpg", "mimeType": "image/jpeg", "buffer": b"not a photo"})
     expect(page.locator("#ovcos .problem")).to_contain_text("notes.jpg is not a photo")
+
+
+def test_a_name_that_does_not_fit_is_only_a_guess_in_the_list_and_on_the_pictures(page, photo_path, monkeypatch):
+    drawn, overlay = [], drawing.overlay
+    monkeypatch.setattr(drawing, "overlay", lambda *parts: drawn.append(parts[2]) or overlay(*parts))
+    page.get_by_label("Names to choose from").fill("piano")
+    choose(page, photo_path)
+    expect(page.locator("#ovcos-names summary")).to_have_text("1 unnamed (piano?)")
+    assert "%" not in page.inner_text("#ovcos-names")
+    shown = len(drawn)
+    download(page, "Overlay")
+    assert 0 < shown < len(drawn) and all(captions == ["unnamed (piano?)"] for captions in drawn)
+
+
+def test_the_walk_through_states_no_name_that_does_not_fit(server, photo_path, monkeypatch):
+    models = server.backend.models
+    monkeypatch.setattr(models.pipeline_of(Job("ovcos")), "defaults", Options(labels=("piano",), naming="close-view"))
+    steps = walkthrough.cocus(models, server.backend.uploads.open(photo_path))
+    assert "stays unnamed" in steps and "piano" in steps and 'class="bars"' not in steps
+
+
+def test_a_laptop_s_accurate_is_the_library_s(page, photo_path):
+    choose(page, photo_path)
+    page.locator("#accurate").click()
+    expect(page.locator("#ovcos")).to_contain_text("accurate preset", timeout=5 * page_tools.PATIENCE_MS)
+    assert np.array_equal(mask_in(download(page, "Mask")), pipeline("ovcos", preset="accurate")(photo_path).mask)
 
 
 def test_a_long_new_vocabulary_holds_up_nobody(page, server, monkeypatch):
@@ -149,14 +140,14 @@ def test_a_long_new_vocabulary_holds_up_nobody(page, server, monkeypatch):
     page.locator("[data-example]").first.click()
     expect(page.locator("#ovcos")).to_contain_text("Found 1 object")
     names = page.get_by_label("Names to choose from")
-    names.fill(", ".join(f"creature {number}" for number in range(30)))
+    names.fill(", ".join(f"creature {number}" for number in range(50)))
     names.press("Enter")
-    expect(page.locator("#ovcos")).to_contain_text("Reading 30 new names")
+    expect(page.locator("#ovcos")).to_contain_text("Reading 50 new names")
     assert "Found 1 object" in Visitor(server.url).choose(next(iter(server.backend.examples)))
     # As if a classmate's copy of the list was read first.
     read(split_labels(names.input_value()))
     released.set()
-    expect(page.locator("#ovcos-names .bars bdi").first).to_contain_text("creature")
+    expect(page.locator("#ovcos-names summary")).to_contain_text("creature")
 
 
 def test_sliders_downloads_and_the_joint_tab_share_one_encoding(page, passes, tmp_path):
@@ -205,7 +196,9 @@ def test_clicks_correct_the_mask_and_can_be_undone(page, passes, photo_path, tmp
     x, y = middle_of(left)
     assert before[int(y * 320), int(x * 640)] and not removed[int(y * 320), int(x * 640)]
     assert iou(removed[:, 320:], before[:, 320:]) > 0.98
-    assert np.array_equal(np.asarray(Image.open(download(page, "Cut-out")))[..., 3] > 0, removed)
+    cutout = np.asarray(Image.open(download(page, "Cut-out")))
+    assert np.array_equal(cutout[removed, :3], np.asarray(image)[removed]) and cutout[removed, 3].all()
+    assert not cutout[~removed].any()
     zipfile.ZipFile(download(page, "Pair for a database")).extractall(tmp_path / "pair")
     assert np.array_equal(load_pairs(tmp_path / "pair")[0].mask, removed)
     changes(shown, stage.get_by_role("button", name="Undo").click)
@@ -312,6 +305,7 @@ def test_on_a_space_a_build_survives_the_sign_in_and_only_the_visitor_s_token_is
 ):
     hub.sign_in("alice")
     hub.add("alice/secret", BUNDLED / "sod", private=True)
+    hub.add("bob/taken", BUNDLED / "sod")
     (tmp_path / "examples").mkdir()
     shutil.copy(photo_path, tmp_path / "examples")
     archive = shutil.make_archive(tmp_path / "pairs", "zip", pairs_folder)
@@ -343,8 +337,8 @@ def test_on_a_space_a_build_survives_the_sign_in_and_only_the_visitor_s_token_is
             expect(page.locator("#built-card img").first).to_be_visible()
             zipfile.ZipFile(download(page, "Database")).extractall(tmp_path / "built")
 
-            def publish():
-                page.get_by_label("Name", exact=True).fill("creatures")
+            def publish(name="creatures"):
+                page.get_by_label("Name", exact=True).fill(name)
                 page.get_by_label("Licence that").fill("cc-by-4.0")
                 page.get_by_label("Licence that").press("Enter")
                 page.get_by_role("button", name="Publish", exact=True).click()
@@ -355,6 +349,8 @@ def test_on_a_space_a_build_survives_the_sign_in_and_only_the_visitor_s_token_is
                 page.get_by_role("button", name="Sign in with Hugging Face").click()
             open_tab(page, "Databases")
             expect(page.get_by_role("button", name="Logout (bob)")).to_be_visible()
+            publish("taken").to_contain_text("bob/taken already holds another database")
+            assert "--" not in page.inner_text("#publish-status")
             publish().to_contain_text("Published as bob/creatures")
 
             page.locator("[data-example]").click()
@@ -362,6 +358,7 @@ def test_on_a_space_a_build_survives_the_sign_in_and_only_the_visitor_s_token_is
             expect(page.locator("#ragseg-database").get_by_label("Your build")).to_be_checked()
             expect(page.locator("#ragseg")).to_contain_text("Found 1 object")
 
+    assert Database.load("bob/taken").digest == Database.load("sod").digest
     assert {request.user for request in hub.requests} == {None, "bob"}
     assert not any(b"scene-0" in content for content in hub.repo("bob/creatures").files.values())
     assert Database.load("bob/creatures").digest == Database.load(tmp_path / "built").digest
@@ -373,7 +370,9 @@ def test_the_api_has_one_endpoint_that_needs_only_a_photo(server, photo_path, tm
     mask, summary = client.predict(handle_file(photo_path), api_name="/segment")
     assert np.array_equal(mask_in(mask), pipeline()(photo_path).mask) and summary["found"]
     _, summary = client.predict(handle_file(photo_path), task="ovcos", labels="beetle, piano", api_name="/segment")
-    assert summary["label"] == "beetle"
+    assert (summary["label"], summary["guess"], summary["label_fits"]) == ("beetle", None, True)
+    _, summary = client.predict(handle_file(photo_path), task="ovcos", labels="piano", api_name="/segment")
+    assert (summary["label"], summary["guess"], summary["label_fits"]) == (None, "piano", False)
     (tmp_path / "cut.jpg").write_bytes(photo_path.read_bytes()[:2000])
     with pytest.raises(AppError, match=r"cut\.jpg is cut off"):
         client.predict(handle_file(tmp_path / "cut.jpg"), api_name="/segment")

@@ -1,15 +1,18 @@
 """What bounds a visitor: the upload folder, the zips, the caches and the tokens. No model runs here."""
 
+import io
 import os
 import time
 import zipfile
 from types import SimpleNamespace
 
 import gradio as gr
+import numpy as np
 import pytest
 from PIL import Image
 
 from camo_space import CamoSpaceError
+from camo_space.data.pairs import load_pairs
 from camo_space.ui import pair_uploads, photos, storage
 from camo_space.ui.pair_uploads import lay_out
 from camo_space.ui.settings import Settings
@@ -85,7 +88,7 @@ def test_a_browser_can_name_only_uploads_and_its_own_keys(store, photo_path):
 
 
 def test_open_photos_are_bounded_and_forgotten_with_their_files(tmp_path, monkeypatch):
-    monkeypatch.setattr(photos, "MAX_PHOTOS", 2)
+    monkeypatch.setattr(photos, "MAX_BYTES", 2.5 * photos.SMALL_PARTS_BYTES)
     paths = [tmp_path / f"{number}.png" for number in range(3)]
     for path in paths:
         Image.new("RGB", (8, 8)).save(path)
@@ -99,8 +102,62 @@ def test_open_photos_are_bounded_and_forgotten_with_their_files(tmp_path, monkey
         uploads.open(paths[0])
 
 
+def test_an_open_photo_is_weighed_again_when_its_scene_has_grown(pairs_folder, monkeypatch):
+    monkeypatch.setattr(photos, "MAX_BYTES", 30 * 2**20)
+    uploads, paths = photos.OpenUploads(), sorted((pairs_folder / "images").iterdir())
+    first, second = uploads.open(paths[0]), uploads.open(paths[1])
+    models = SimpleNamespace(run=lambda scene, job: scene.cached(job, lambda: (np.zeros(40 * 2**20, np.uint8),)))
+    second.answer(models, "a job")
+    assert uploads.open(paths[1]) is second and uploads.open(paths[0]) is not first
+
+
+def picture_bytes(colour, format):
+    image, file = Image.new("RGB", (40, 40)), io.BytesIO()
+    image.paste(colour, (0, 0, 20, 20))
+    image.save(file, format)
+    return file.getvalue()
+
+
+PHOTO, SQUARE = picture_bytes("olive", "JPEG"), "0 0 0 0.5 0 0.5 0.5 0 0.5"
+EXPORTS = {
+    "yolo": {
+        "train/images/a.jpg": PHOTO,
+        "train/labels/a.txt": SQUARE,
+        "data.yaml": "train: train/images\nnames: [moth]",
+    },
+    "voc": {
+        "JPEGImages/a.jpg": PHOTO,
+        "SegmentationClass/a.png": picture_bytes((9, 99, 199), "PNG"),
+        "labelmap.txt": "background:0,0,0::\nmoth:9,99,199::",
+    },
+}
+
+
+@pytest.mark.parametrize("kind", EXPORTS)
+def test_yolo_and_voc_exports_keep_their_classes(tmp_path, kind):
+    lay_out([make_zip(tmp_path / "export.zip", EXPORTS[kind])], [], tmp_path / "out")
+    (pair,) = load_pairs(tmp_path / "out", classes="moth")
+    assert pair.mask[:19, :19].all() and pair.mask.mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_loose_yolo_labels_serve_as_masks(tmp_path):
+    (tmp_path / "a.jpg").write_bytes(PHOTO)
+    (tmp_path / "a.txt").write_text(SQUARE)
+    lay_out([tmp_path / "a.jpg"], [tmp_path / "a.txt"], tmp_path / "out")
+    assert load_pairs(tmp_path / "out")[0].mask.mean() == pytest.approx(0.25, abs=0.03)
+
+
+def test_a_yaml_file_reaches_nothing_outside_the_upload(tmp_path):
+    for name, content in {"images/b.jpg": PHOTO, "labels/b.txt": SQUARE.encode()}.items():
+        (tmp_path / "other" / name).parent.mkdir(parents=True)
+        (tmp_path / "other" / name).write_bytes(content)
+    config = f"path: {tmp_path / 'other'}\ntrain: [images, ../other/images]\nnames: [moth]"
+    lay_out([make_zip(tmp_path / "export.zip", EXPORTS["yolo"] | {"data.yaml": config})], [], tmp_path / "out")
+    assert [pair.name for pair in load_pairs(tmp_path / "out")] == ["a"]
+
+
 def test_zips_are_merged_without_their_litter(tmp_path):
-    litter = {"__MACOSX/images/._a.jpg": "", "images/Thumbs.db": "", "rows.parquet": ""}
+    litter = {"__MACOSX/images/._a.jpg": "", "images/Thumbs.db": "", "rows.parquet": "", "README.roboflow.txt": ""}
     first = make_zip(tmp_path / "a.ZIP", {"images/a.jpg": "a", "masks/a.png": "a", **litter})
     second = make_zip(tmp_path / "b.zip", {"images\\b.jpg": "b", "masks\\b.png": "b", "masks/a.png": "a"})
     lay_out([first, second], [], tmp_path / "out")
@@ -121,9 +178,10 @@ def test_loose_photos_and_masks_get_a_folder_each(pairs_folder, photo_path, tmp_
         ({"a.jpg": ""}, zipfile.ZIP_BZIP2, "plain zip"),
         ({"a.jpg": bytes(2**20 + 1)}, zipfile.ZIP_DEFLATED, "over the limit"),
         ({f"{number}.jpg": "" for number in range(2001)}, zipfile.ZIP_STORED, "over the limit"),
-        ({f"{number}.txt": "" for number in range(8001)}, zipfile.ZIP_STORED, "over the limit"),
+        ({f"{number}.pdf": "" for number in range(8001)}, zipfile.ZIP_STORED, "over the limit"),
         ({"a/b.jpg": "1", "a\\b.jpg": "2"}, zipfile.ZIP_STORED, "Two different files"),
-        ({"notes.txt": ""}, zipfile.ZIP_STORED, "No photos"),
+        ({"notes.pdf": ""}, zipfile.ZIP_STORED, "No photos"),
+        ({"data.yaml": bytes(2**16 + 1)}, zipfile.ZIP_DEFLATED, "64 kB for YAML"),
     ],
 )
 def test_a_bad_zip_is_refused_before_anything_is_written(tmp_path, monkeypatch, files, compression, cause):

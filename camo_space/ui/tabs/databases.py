@@ -20,20 +20,24 @@ from camo_space.ui.visitor_databases import hub_token
 LICENSES = ("cc-by-4.0", "cc-by-sa-4.0", "cc-by-nc-4.0", "cc0-1.0", RESEARCH_LICENSE)
 INTRODUCTION = (
     "A database teaches RAG-SEG a new kind of object, such as polyps, cracks or nests, with no training. "
-    "It holds averaged patch features, and no photos or file names."
+    "It holds no photos, masks or file names, only averages of at least four patches' features."
+)
+REVEALS = (
+    "A reader of your database can tell what kinds of object and surroundings your photos show, and whoever holds "
+    "one of the photos, or one of the same place, can find a match. Tick Private for sensitive photos."
 )
 
 
 @dataclass(frozen=True)
-class Users:
-    """The controls of other tabs that offer the visitor's databases."""
+class OtherTabs:
+    """Their controls that offer the visitor's databases."""
 
     tabs: gr.Tabs
     ragseg: gr.Radio
     joint: gr.CheckboxGroup
 
 
-def build(backend: Backend, users: Users) -> None:
+def build(backend: Backend, others: OtherTabs) -> None:
     # The keys are kept in the browser's storage, so that they outlast the reload that a sign-in causes.
     opened, built = gr.BrowserState(), gr.BrowserState()
     widgets.view(markup.note(INTRODUCTION))
@@ -41,12 +45,12 @@ def build(backend: Backend, users: Users) -> None:
         with gr.Column(min_width=320):
             opened_card = _open_one(backend, opened)
             with gr.Row(visible=False, elem_classes="chips") as opened_actions:
-                _use_buttons(users, opened)
+                _use_buttons(others, opened)
         with gr.Column(min_width=320):
             built_card = _build_one(backend, built)
             with gr.Column(visible=False) as built_actions:
                 with gr.Row(elem_classes="chips"):
-                    _use_buttons(users, built)
+                    _use_buttons(others, built)
                     download_button("Database", lambda key: visitor_databases.write_zip(backend, key), [built], "hub")
                 _publish_it(backend, built)
 
@@ -65,8 +69,8 @@ def build(backend: Backend, users: Users) -> None:
     listen(
         [opened.change, built.change],
         restore,
-        [opened, built, users.ragseg, users.joint],
-        [opened_card, built_card, opened_actions, built_actions, users.ragseg, users.joint],
+        [opened, built, others.ragseg, others.joint],
+        [opened_card, built_card, opened_actions, built_actions, others.ragseg, others.joint],
         lane="instant",
     )
 
@@ -111,8 +115,8 @@ def _build_one(backend: Backend, key: gr.BrowserState) -> gr.HTML:
         masks = gr.File(label="Masks", file_count="multiple", height=150, elem_id="build-masks")
     widgets.view(
         markup.note(
-            "A mask has its photo's name, and is white on the object. Zips with images/ and masks/, or photos with "
-            f"COCO or LabelMe JSON, go in the first box. Sixty pairs are plenty. At most {LIMITS}, and "
+            "A mask has its photo's name, and is white on the object. Zips with images/ and masks/, and COCO, LabelMe, "
+            f"YOLO or VOC exports, go in the first box. Sixty pairs are plenty. At most {LIMITS}, and "
             f"{MAX_UPLOAD_MB} MB a file."
         )
     )
@@ -157,20 +161,21 @@ def _build_one(backend: Backend, key: gr.BrowserState) -> gr.HTML:
     return card
 
 
-def _use_buttons(users: Users, key: gr.BrowserState) -> None:
+def _use_buttons(others: OtherTabs, key: gr.BrowserState) -> None:
     def try_it(chosen: str) -> tuple[gr.Tabs, str]:
         return gr.Tabs(selected="ragseg"), chosen
 
     def compare_it(chosen: str) -> tuple[gr.Tabs, list[str]]:
         return gr.Tabs(selected="joint"), [*BUNDLED_DATABASES, chosen]
 
-    for title, use, control in (("Use it in RAG-SEG", try_it, users.ragseg), ("Compare it", compare_it, users.joint)):
+    for title, use, control in (("Use it in RAG-SEG", try_it, others.ragseg), ("Compare it", compare_it, others.joint)):
         button = gr.Button(title, size="sm", min_width=0, scale=0)
-        listen([button.click], use, [key], [users.tabs, control], lane="instant")
+        listen([button.click], use, [key], [others.tabs, control], lane="instant")
 
 
 def _publish_it(backend: Backend, key: gr.BrowserState) -> None:
     gr.Markdown("### Publish it under your account")
+    widgets.view(markup.note(REVEALS))
     if backend.settings.sign_in:
         gr.LoginButton(size="sm", icon=None)
     with gr.Row():

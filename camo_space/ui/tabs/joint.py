@@ -29,7 +29,7 @@ def build(backend: Backend) -> gr.CheckboxGroup:
         if visit.photo is None or not keys:
             return markup.placeholder() if keys else markup.placeholder("Tick a database below.")
         opened = backend.photo(visit.photo)
-        results = opened.answer(backend.models, *(Job("rag-seg", database=backend.database(key)) for key in keys))
+        results = [opened.answer(backend.models, Job("rag-seg", database=backend.database(key))) for key in keys]
         figures = (
             markup.figure(pictures.overlay(result, opened.panel), backend.database_title(key), markup.verdict(result))
             for key, result in zip(keys, results, strict=True)

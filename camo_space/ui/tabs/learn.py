@@ -49,7 +49,7 @@ def _find_it_first(backend: Backend) -> None:
         shown, text = opened.preview, "Where is the animal? Click on it, and then you see the model's answer."
         if guess := visit.points(opened.photo):
             # The first tab's job, which is ready for every example.
-            (result,) = opened.answer(backend.models, Job("ovcos"))
+            result = opened.answer(backend.models, Job("ovcos"))
             shown = drawing.with_prompts(pictures.overlay(result, shown), opened.photo.size, guess)
             text = _judge(result.outline.owners_at(shown.size), *visit.clicks[0][:2])
         return (
@@ -115,7 +115,7 @@ def _lab(backend: Backend, tab: gr.Tab) -> None:
         if percent is None or seed is None or not (0 <= percent <= 100 and 1 <= seed <= LAST_SCENE):
             raise CamoSpaceError(f"Give a strength from 0 to 100 and a scene from 1 to {LAST_SCENE}.")
         image, truth = generate_scene(int(seed), camouflage=percent / 100, size=LAB_SIZE)
-        (result,) = OpenPhoto(load_photo(image)).answer(backend.models, Job(task))
+        result = OpenPhoto(load_photo(image)).answer(backend.models, Job(task))
         overlap = (result.mask & truth).sum() / (result.mask | truth).sum()
         answer = result.overlay()
         drawing.outline(answer, truth, drawing.PAPER)

@@ -59,7 +59,7 @@ def build(backend: Backend) -> gr.Radio:
         sizes = backend.models.retrieval(source).database.manifest.sizes
         prototypes = min(sizes, key=lambda size: abs(size - stops["chosen"]))
         values = dict(zip(controls, settings, strict=True), prototypes=prototypes, points=visit.points(opened.photo))
-        return opened.answer(backend.models, Job("rag-seg", _applicable(values), source, adjustable=True))[0]
+        return opened.answer(backend.models, Job("rag-seg", _applicable(values), source, adjustable=True))
 
     def retrieve(value: dict[str, Any], *settings: Any) -> str:
         if (result := answer(value, *settings)) is None:
@@ -75,7 +75,7 @@ def build(backend: Backend) -> gr.Radio:
         manifest = backend.models.retrieval(backend.database(key)).database.manifest
         return manifest.threshold, widgets.sizes_value(manifest.sizes, manifest.default_size)
 
-    result_downloads(backend.storage, answer, inputs, DOWNLOADS)
+    result_downloads(backend.storage, answer, inputs, pictures=DOWNLOADS)
     listen([control.change for control in inputs], retrieve, inputs, [picture], failure=markup.problem)
     listen([database.change], adopt, [database], [controls["threshold"], size], lane="instant")
     return database

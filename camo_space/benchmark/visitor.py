@@ -5,7 +5,7 @@ import secrets
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 
 from camo_space.errors import CamoSpaceError
 
@@ -17,7 +17,7 @@ class Visitor:
     """Looks at one tab. Each action returns the HTML of the answer."""
 
     def __init__(self, url: str, tab: str = "ovcos") -> None:
-        self._http = httpx.Client(base_url=url, timeout=600, trust_env=False)
+        self._http = httpx2.Client(base_url=url, timeout=600, trust_env=False)
         self._session = secrets.token_hex(8)
         config = self._http.get("config").json()
         listener = next(found for found in config["dependencies"] if found["api_name"] == HANDLERS[tab])
