@@ -8,13 +8,15 @@ from typing import Annotated
 
 import typer
 
+from camo_space.artifacts.licenses import join_terms
 from camo_space.artifacts.manifests import Score
 from camo_space.authoring.databases import build_database, merge_databases
-from camo_space.authoring.selfcheck import calibrated
+from camo_space.authoring.selfcheck import calibrated, scenes_of
 from camo_space.console import DATA_OPTIONS, Device, Values, read_pairs, with_options
 from camo_space.evaluation import evaluate
+from camo_space.hub.sources import unambiguous
 from camo_space.pipelines.ragseg import RagSegPipeline
-from camo_space.progress import progress_bar
+from camo_space.progress import progress_bar, tell
 from camo_space.ragseg.database import Database
 from training import runs
 
@@ -37,27 +39,23 @@ def main(
 ) -> None:
     """Build or join a database, then calibrate and score it."""
     destination = runs.Destination(out, **run_options)
-    store, describe = runs.feature_store(destination.cache), destination.describe
-    destination.check("database")
+    store = runs.feature_store(destination.cache)
+    parts = {source: Database.load(unambiguous(source)) for source in sources if merge}
+    destination.check("database", inherited=join_terms(*(part.manifest.license for part in parts.values())))
     checks = {source: read_pairs([source], {}) for source in validation or ()}
     with progress_bar() as progress:
         if merge:
-            database = merge_databases(
-                {source: Database.load(source) for source in sources}, progress=progress
-            ).database
+            built = merge_databases(parts, progress=progress)
         else:
             pairs = read_pairs(sources, data_options)
             pairs = pairs.select(range(0, len(pairs), every))
-            database = build_database(
+            built = build_database(
                 pairs, recipe=recipe, hold_out=not checks, device=device, progress=progress, store=store
-            ).database
-    manifest = database.manifest
-    if checks:
-        manifest = calibrated(
-            database,
-            (scene for pairs in checks.values() for scene in runs.scenes_of(pairs, store, "Calibrating")),
-            device,
-        )
+            )
+        scenes = (scene for pairs in checks.values() for scene in scenes_of(pairs, store, "Calibrating", progress))
+        manifest = calibrated(built.database, scenes, device) if checks else built.database.manifest
+    for note in built.notes:
+        tell(note)
 
     def measured(draft: Path) -> list[Score]:
         find = RagSegPipeline("fast", draft, device)
@@ -67,11 +65,8 @@ def main(
             }
         return [score for source, report in reports.items() for score in report.scores(runs.validation_name(source))]
 
-    destination.deliver(
-        manifest.model_copy(update={"data": describe or manifest.data, "threshold": threshold or manifest.threshold}),
-        database.tensors,
-        measured if checks else None,
-    )
+    changes = {"data": destination.describe or manifest.data, "threshold": threshold or manifest.threshold}
+    destination.deliver(manifest.model_copy(update=changes), built.database.tensors, measured if checks else None)
 
 
 if __name__ == "__main__":
