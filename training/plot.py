@@ -18,7 +18,7 @@ from training import runs
 COLOURS = {"cos": "#047857", "rag-seg": "#b45309", "ovcos": "#1d4ed8"}
 MARKS = {"fast": "o", "accurate": "^", "paper": "s"}
 PANELS = ((SOFT, "S", "S-measure, soft map"), (BINARY, "wF", "Weighted F, binary mask"))
-TICKS = (0.5, 1, 2, 5, 10, 20)
+TICKS = (0.2, 0.5, 1, 2, 5, 10, 20)
 TIME_AXIS = "Seconds a photo"
 
 
@@ -27,7 +27,7 @@ def seconds_of(report: dict[str, Any], timings: list[dict[str, Any]]) -> float:
     group = {"paper": "paper", "fast": task}.get(preset, f"{task}-{preset}")
     for row in timings:
         if (row["group"], row["what"]) == (group, "photo"):
-            return row["seconds"]
+            return row["mean_seconds"]
     raise CamoSpaceError(f"The benchmark did not time the group {group}. Run it again with that group.")
 
 

@@ -31,7 +31,7 @@ def test_the_plot_counts_the_photos_that_all_reports_hold(tmp_path):
         return written(f"{preset}.json", {"settings": {"task": "cos", "preset": preset}, "per_photo": photos})
 
     reports = [report("fast", "abc"), report("accurate", "bcd")]
-    rows = [{"group": group, "what": "photo", "seconds": 1.0} for group in ("cos", "cos-accurate")]
+    rows = [{"group": group, "what": "photo", "mean_seconds": 1.0} for group in ("cos", "cos-accurate")]
     plot.main(written("bench.json", rows), reports, tmp_path / "plot.svg")
     assert all(text in (tmp_path / "plot.svg").read_text() for text in ("(2 photos)", "cos, accurate"))
     with pytest.raises(CamoSpaceError, match="cos-accurate"):
