@@ -1,5 +1,6 @@
 """Work in threads and in other processes."""
 
+import atexit
 import functools
 import itertools
 import os
@@ -57,3 +58,7 @@ def _worker(job: str, parent: int) -> Any:
     # loky would take a loaded model for a leak, and restart the process with a warning.
     settings = {"CUDA_VISIBLE_DEVICES": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
     return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=settings)
+
+
+# An executor that outlives the modules that it uses ends the program with a traceback.
+atexit.register(_worker.cache_clear)
