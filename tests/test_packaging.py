@@ -105,12 +105,25 @@ def test_the_wheels_metadata_names_the_terms_of_its_weights(wheel):
 
 # Declared, though no line of ours imports them.
 NOT_IMPORTED = {
-    "tokenizers": "open_clip needs it",
+    "imagecodecs": "tifffile decodes with it",
     "onnxscript": "torch's ONNX exporter needs it",
     "torchvision": "it must come from torch's own index",
 }
 # Imported, though not declared.
 NOT_DECLARED = {"spaces": "every Space has its own version"}
+
+
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        ("onnx", "1.21"),  # folds a resize in pure Python, so a conversion takes many minutes
+        ("onnxscript", "0.6.0"),  # cannot convert our graphs to their opset
+        ("opencv-python-headless", "4.10.0.82"),  # built for NumPy 1
+    ],
+)
+def test_versions_that_fail_are_below_the_floors(name, version):
+    listed = map(Requirement, tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"])
+    assert version not in next(requirement.specifier for requirement in listed if requirement.name == name)
 
 
 def imported_by(*files):
