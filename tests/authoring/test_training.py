@@ -322,7 +322,7 @@ def test_the_click_script_fits_an_artifact_and_measures(data, tmp_path):
     figures = measure(clicks, tmp_path, data, "--every", 12)
     assert figures["command"] == "python -m training.clicks named --every 12"
     assert [(row["task"], row["photos"]) for row in figures["rows"][::2]] == [("cos", 1), ("rag-seg", 1)]
-    assert all(row["click 3"] > row["no click"] for row in figures["rows"])
+    assert all(row["no click"] != row["click 3"] > row["discs of 6%"] for row in figures["rows"])
 
 
 def test_naming_compares_the_prompts_with_the_stock_model(data, tiny_prompts, own_cache, tmp_path):

@@ -18,7 +18,7 @@ from camo_space.authoring.training.samples import Batch, PromptSamples, features
 from camo_space.backbones.clip import ClipFiles
 from camo_space.backbones.modules.clip import load_clip
 from camo_space.cocus.modules.prompt_learner import PromptLearner, TextStem, VisionStem
-from camo_space.cocus.naming import EMBEDDINGS, TEXT_BATCH, close_view, stem_encoder
+from camo_space.cocus.naming import EMBEDDINGS, close_view, stem_encoder
 from camo_space.cocus.sentences import PROMPTED_SENTENCE, text_inputs
 from camo_space.concurrency import batches
 from camo_space.imaging.scenes import Scene
@@ -32,6 +32,7 @@ PAPER_DEPTH = 9
 # A hundred photos overfit, so the CPU recipe also holds each image embedding near the stock one, by this weight.
 ANCHOR = 15.0
 VALIDATION_BATCH = 8
+NAMES_BATCH = 8
 # Section 3.3's sentence and its variants.
 PAPER_TEMPLATES = [
     form.replace("WORD", word)
@@ -140,7 +141,7 @@ def _text_stem(learner: PromptLearner, names: Sequence[str], files: ClipFiles) -
 @torch.no_grad()
 def _tensors(learner: PromptLearner, vocabulary: Sequence[str]) -> dict[str, np.ndarray]:
     files = ClipFiles(learner.design.clip)
-    embeddings = [learner.encode_text(_text_stem(learner, names, files)) for names in batches(vocabulary, TEXT_BATCH)]
+    embeddings = [learner.encode_text(_text_stem(learner, names, files)) for names in batches(vocabulary, NAMES_BATCH)]
     return tensors_of(learner) | {EMBEDDINGS: torch.cat(embeddings).half().cpu().numpy()}
 
 
