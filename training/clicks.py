@@ -68,8 +68,7 @@ def main(
         with destination.start() as run:
             pairs = figures.thinned(read_pairs(data, data_options))
             manifest, tensors = train_click_vote(pairs.select(range(0, len(pairs), 2)), run)
-            if run.accelerator.is_main_process:
-                destination.deliver(manifest, tensors)
+        destination.finish(run, manifest, tensors)
         return
     store, learned = runs.feature_store(run_options.get("cache")), set(read_lines(LEARNED_FROM))
     pairs, rows = figures.thinned(read_pairs(data, data_options, preferred_split="test")), list[Row]()

@@ -32,8 +32,7 @@ def main(
     with destination.start(epochs=epochs, learning_rate=learning_rate, seed=seed) as run:
         split = runs.read_split(data, validation, data_options, only_seen=True)
         manifest, tensors = train_prompts(split, run, recipe=recipe, clip=name_backbone(clip), depth=depth)
-        if run.accelerator.is_main_process:
-            destination.deliver(manifest, tensors)
+    destination.finish(run, manifest, tensors)
 
 
 if __name__ == "__main__":

@@ -68,11 +68,14 @@ class Destination:
 
     @contextmanager
     def start(self, **settings: Any) -> Iterator[Run]:
-        """A run with these fields. Its checkpoint goes once the block has delivered."""
+        """A run with these fields, and its progress bar."""
         with progress_bar() as progress:
-            run = Run(checkpoint=Checkpoint(self.out), store=feature_store(self.cache), progress=progress, **settings)
-            yield run
+            yield Run(checkpoint=Checkpoint(self.out), store=feature_store(self.cache), progress=progress, **settings)
+
+    def finish(self, run: Run, manifest: Manifest, tensors: Tensors) -> None:
+        """The checkpoint goes last, so that a full disk loses no training."""
         if run.accelerator.is_main_process:
+            self.deliver(manifest, tensors)
             run.checkpoint.discard()
 
     def deliver(self, manifest: Manifest, tensors: Tensors, score: Callable[[Path], list[Score]] | None = None) -> None:

@@ -77,10 +77,9 @@ def main(
             close_view=close_view,
             **switches,
         )
-        if run.accelerator.is_main_process:
-            if score:
-                manifest = calibrated_and_scored(manifest, tensors, split, run, miss_cost=miss_cost)
-            destination.deliver(manifest, tensors)
+        if score and run.accelerator.is_main_process:
+            manifest = calibrated_and_scored(manifest, tensors, split, run, miss_cost=miss_cost)
+    destination.finish(run, manifest, tensors)
 
 
 if __name__ == "__main__":

@@ -154,9 +154,10 @@ def test_no_epochs_train_nothing_and_score_again(tiny_run, data, tiny_prompts, t
     train(segmenter, *further, "--epochs", 0, "--out", tmp_path / "again")
     again = load_artifact(tmp_path / "again", SegmenterManifest)
     assert (again.digest, again.manifest.design) == (first.digest, first.manifest.design) and again.manifest.scores
-    train(segmenter, *further, "--epochs", 0.1, "--no-score", "--out", tmp_path / "more")
+    train(segmenter, *further, "--extra", data, "--epochs", 0.1, "--no-score", "--out", tmp_path / "more")
     more = load_artifact(tmp_path / "more", SegmenterManifest)
     assert more.digest != first.digest and more.manifest.design == first.manifest.design
+    assert more.manifest.training["photos"] == 2 * 10, "the two held-out pairs are left out of the extra ones too"
     for options, cause in [(["--epochs", 0, "--dino", "none"], "keeps its design"), (["--edge"], "other parts")]:
         with pytest.raises(CamoSpaceError, match=cause):
             train(segmenter, *further, *options, "--out", tmp_path / "refused")

@@ -62,11 +62,12 @@ def fit(
     schedule: Schedule,
     sets: Sequence[PairSet],
     settings: object,
+    measure: str = "score",
 ) -> Summary:
     """Train `objective`, whose forward gives a batch's loss, and leave it with the weights that validated best.
 
     Without `validate` it keeps the last ones. Only a run with the same `sets` and `settings` resumes. Returns what a
-    card says of the run.
+    card says of the run, where `measure` names the score.
     """
     schedule, accelerator = schedule.adjusted(run), run.accelerator
     steps = schedule.steps(len(samples))
@@ -95,7 +96,8 @@ def fit(
         with torch.no_grad():
             score = _finite(validate(), len(losses))
         weights.load_state_dict(live)
-        tell(f"Step {len(losses)}: validation {score:.4f}" + (f", loss {fmean(losses[-50:]):.4f}" if losses else ""))
+        recent = f", loss {fmean(losses[-50:]):.4f}" if losses else ""
+        tell(f"Step {len(losses)}: validation {measure} {score:.4f}{recent}")
         if score >= state["score"]:
             state.update(best=copy.deepcopy(average.module.state_dict()), best_step=len(losses), score=score)
 
@@ -137,7 +139,7 @@ def fit(
         "steps": steps,
         "processes": accelerator.num_processes,
         **{name: round(fmean(part), 4) for name, part in ends.items() if part},
-        **({"chosen step": state["best_step"], "validation score": round(state["score"], 4)} if validate else {}),
+        **({"chosen step": state["best_step"], f"validation {measure}": round(state["score"], 4)} if validate else {}),
     }
 
 

@@ -112,6 +112,7 @@ def train_prompts(
         schedule=SCHEDULES[recipe],
         sets=[split.training, split.validation],
         settings=(design, runtime.precision),
+        measure="merit",
     )
     stock, name = Objective(learner.untrained(), objective.names), f"{split.name}, seen classes, true masks"
     scores = [

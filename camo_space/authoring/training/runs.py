@@ -77,12 +77,15 @@ def split_pairs(pairs: PairSet, validation: PairSet | None = None, name: str = "
         if len(pairs) < HELD_OUT_EVERY:
             raise CamoSpaceError(f"{len(pairs)} pairs are too few to hold some out. Give more, or pass --validation.")
         validation = pairs.select(range(0, len(pairs), HELD_OUT_EVERY))
-    held = {pair.digest for pair in validation}
-    training = pairs.select(index for index, pair in enumerate(pairs) if pair.digest not in held)
-    if not training:
+    if not (training := apart_from(pairs, validation)):
         raise CamoSpaceError("Every training pair is a validation pair too. Give other pairs for one of the two.")
     tell(f"{len(training)} pairs for training, and {len(validation)} others for validation.")
     return Split(training, validation, f"{name} (validation)")
+
+
+def apart_from(pairs: PairSet, others: PairSet) -> PairSet:
+    held = {pair.digest for pair in others}
+    return pairs.select(index for index, pair in enumerate(pairs) if pair.digest not in held)
 
 
 def checked(model: type[Model], **fields: Any) -> Model:

@@ -17,7 +17,7 @@ from camo_space.artifacts.manifests import Calibration, PromptsManifest, Segment
 from camo_space.artifacts.storage import Artifact
 from camo_space.authoring.selfcheck import scenes_of
 from camo_space.authoring.training.loop import Schedule, fit
-from camo_space.authoring.training.runs import Recipe, Run, Split, Tensors, checked, saved_draft
+from camo_space.authoring.training.runs import Recipe, Run, Split, Tensors, apart_from, checked, saved_draft
 from camo_space.authoring.training.samples import Batch, SegmenterSample, SegmenterSamples, features_file, target_of
 from camo_space.authoring.training.views import empty_views, object_views
 from camo_space.backbones.dino import dino_encoder
@@ -126,7 +126,7 @@ def train_segmenter(
     if design.dino:
         encoders["dino"] = dino_encoder(design.dino, design.dino_size, runtime)
     collector = Collector(design, encoders, split.training.vocabulary or DEFAULT_VOCABULARY, run)
-    samples = []
+    samples, extras = [], [apart_from(more, split.validation) for more in extras]
     with run.accelerator.main_process_first():
         if run.epochs != 0:
             samples = collector.of(split.training, "Encoding", namer, views, empties=not design.encoder_adapters)
@@ -142,6 +142,7 @@ def train_segmenter(
         schedule=plan.schedule,
         sets=[split.training, split.validation, *extras],
         settings=(design, runtime.precision, [source.digest for source in sources]),
+        measure="S",
     )
     counts = {"photos": sum(map(len, [split.training, *extras])), "samples": len(samples)}
     manifest = SegmenterManifest(
