@@ -44,7 +44,7 @@ def build(backend: Backend) -> None:
             "found": result.found,
             "confidence": result.confidence,
             "label": result.label if result.label_fits else None,
-            "guess": None if result.label_fits else result.label,
+            "label_guess": None if result.label_fits else result.label,
             "label_fits": result.label_fits,
             "scores": markup.best_names(result.scores),
             "objects": len(result.objects),

@@ -16,8 +16,8 @@ from camo_space.ui.models import Job, Models
 
 PREVIEW_SIDE = 800
 PANEL_SIDE = 480
-# A class of thirty fits. A photo that has dropped out is read and encoded again.
-MAX_BYTES = 512 * 2**20
+# About twenty photos, which keeps the page under 2 GB. One that has dropped out is read and encoded again.
+MAX_BYTES = 320 * 2**20
 KEPT_RESULTS = 6
 # About what a photo's previews and results take.
 SMALL_PARTS_BYTES = 6 * 2**20

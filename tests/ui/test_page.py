@@ -129,7 +129,9 @@ def test_the_walk_through_states_no_name_that_does_not_fit(server, photo_path, m
 def test_a_laptop_s_accurate_is_the_library_s(page, photo_path):
     choose(page, photo_path)
     page.locator("#accurate").click()
+    expect(page.locator("#accurate")).to_contain_text("Looking again")
     expect(page.locator("#ovcos")).to_contain_text("accurate preset", timeout=5 * page_tools.PATIENCE_MS)
+    expect(page.locator("#accurate")).to_have_text("Accurate")
     assert np.array_equal(mask_in(download(page, "Mask")), pipeline("ovcos", preset="accurate")(photo_path).mask)
 
 
@@ -370,9 +372,9 @@ def test_the_api_has_one_endpoint_that_needs_only_a_photo(server, photo_path, tm
     mask, summary = client.predict(handle_file(photo_path), api_name="/segment")
     assert np.array_equal(mask_in(mask), pipeline()(photo_path).mask) and summary["found"]
     _, summary = client.predict(handle_file(photo_path), task="ovcos", labels="beetle, piano", api_name="/segment")
-    assert (summary["label"], summary["guess"], summary["label_fits"]) == ("beetle", None, True)
+    assert (summary["label"], summary["label_guess"], summary["label_fits"]) == ("beetle", None, True)
     _, summary = client.predict(handle_file(photo_path), task="ovcos", labels="piano", api_name="/segment")
-    assert (summary["label"], summary["guess"], summary["label_fits"]) == (None, "piano", False)
+    assert (summary["label"], summary["label_guess"], summary["label_fits"]) == (None, "piano", False)
     (tmp_path / "cut.jpg").write_bytes(photo_path.read_bytes()[:2000])
     with pytest.raises(AppError, match=r"cut\.jpg is cut off"):
         client.predict(handle_file(tmp_path / "cut.jpg"), api_name="/segment")

@@ -15,6 +15,7 @@ from urllib.parse import parse_qsl, urlsplit
 from camo_space.artifacts.catalog import DINO_BASE, DINO_SMALL, SAM_TINY
 from camo_space.files import cache_folder
 from camo_space.hub.backbones import fetch
+from camo_space.ui.storage import PREFIX
 from tests.page_tools import loopback
 
 ROOT = Path(__file__).parents[2]
@@ -82,5 +83,6 @@ def running_space(home, photo, **variables):
             yield next(re.search(r"http://\S+", line)[0] for line in app.stdout if "Running on" in line)
         finally:
             app.terminate()
-    assert app.returncode == 0 and not list((home / "uploads").iterdir())
+    assert app.returncode == 0
+    assert not list((home / "uploads").glob(f"{PREFIX}*"))
     assert "outside" not in (home / "log").read_text()

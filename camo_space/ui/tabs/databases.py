@@ -20,7 +20,7 @@ from camo_space.ui.visitor_databases import hub_token
 LICENSES = ("cc-by-4.0", "cc-by-sa-4.0", "cc-by-nc-4.0", "cc0-1.0", RESEARCH_LICENSE)
 INTRODUCTION = (
     "A database teaches RAG-SEG a new kind of object, such as polyps, cracks or nests, with no training. "
-    "It holds no photos, masks or file names, only averages of at least four patches' features."
+    "Yours holds no photos, masks or file names, and each feature in it is the average of at least four patches."
 )
 REVEALS = (
     "A reader of your database can tell what kinds of object and surroundings your photos show, and whoever holds "

@@ -134,7 +134,7 @@ def _preset_buttons(backend: Backend, stage: gr.HTML, request: gr.JSON) -> None:
                 gr.Button(title, size="sm", min_width=0, scale=0, elem_id=title.lower())
                 for title in ("Fast", "Accurate")
             )
-        note = widgets.view(markup.note(f"Accurate looks again with a larger model. It takes {cost}."))
+        widgets.view(markup.note(f"Accurate looks again with a larger model. It takes {cost}."))
 
     def look_again(value: dict[str, Any]) -> dict[str, Any]:
         outcome = AccurateRequest(photo=StageValue(**value).photo, time=time.time())
@@ -145,9 +145,9 @@ def _preset_buttons(backend: Backend, stage: gr.HTML, request: gr.JSON) -> None:
         return outcome.model_dump()
 
     fast.click(None, None, request, js="() => ({photo: null})")
-    listen(
-        [accurate.click], look_again, [stage], [request], lane="accurate", trigger_mode="once", show_progress_on=[note]
-    )
+    accurate.click(None, None, accurate, js="() => 'Looking again…'")
+    done = listen([accurate.click], look_again, [stage], [request], lane="accurate", trigger_mode="once")
+    done.then(None, None, accurate, js="() => 'Accurate'")
 
 
 def _named(found: FoundObject) -> Markup:
