@@ -120,7 +120,10 @@ def read_split(data: list[str], validation: str | None, data_options: Values, *,
 
     def read(sources: list[str], options: Values) -> PairSet:
         pairs = read_pairs(sources, options)
-        return pairs.of_classes("seen") if only_seen else pairs
+        if only_seen:
+            pairs = pairs.of_classes("seen")
+            tell(pairs.notes[-1])
+        return pairs
 
     pairs = read(data, data_options)
     if validation is None:
