@@ -1,7 +1,6 @@
 """Work in threads and in other processes."""
 
 import atexit
-import functools
 import itertools
 import os
 from collections import deque
@@ -16,6 +15,9 @@ Result = TypeVar("Result")
 
 MAX_THREADS = 4
 IDLE_SECONDS = 10
+
+_workers: dict[tuple[str, int], Any] = {}
+"""By job and by the process that owns them."""
 
 
 def map_ahead(function: Callable[[Item], Result], items: Iterable[Item], ahead: int) -> Generator[Result, None, None]:
@@ -41,24 +43,21 @@ def run_apart(job: str, function: Callable[..., Result], *arguments: Any) -> Res
 
     The process sees no GPU, does not import the caller's script, and ends when it has been idle for a moment.
     """
-    from loky import BrokenProcessPool
-
-    key = job, os.getpid()
-    try:
-        return _worker(*key).submit(function, *arguments).result()
-    except BrokenProcessPool as error:
-        _worker.cache_clear()
-        raise CamoSpaceError(f"The process for {job} was killed. Free some memory, and try again.") from error
-
-
-@functools.cache
-def _worker(job: str, parent: int) -> Any:
-    from loky import ProcessPoolExecutor
+    from loky import BrokenProcessPool, ProcessPoolExecutor
 
     # loky would take a loaded model for a leak, and restart the process with a warning.
     settings = {"CUDA_VISIBLE_DEVICES": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
-    return ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=settings)
+    if (key := (job, os.getpid())) not in _workers:
+        _workers[key] = ProcessPoolExecutor(1, timeout=IDLE_SECONDS, env=settings)
+    try:
+        return _workers[key].submit(function, *arguments).result()
+    except BrokenProcessPool as error:
+        _workers.pop(key, None)
+        raise CamoSpaceError(f"The process for {job} was killed. Free some memory, and try again.") from error
 
 
-# An executor that outlives the modules that it uses ends the program with a traceback.
-atexit.register(_worker.cache_clear)
+@atexit.register
+def stop_workers() -> None:
+    """Without waiting for their work, as Python's exit would."""
+    for key in [key for key in _workers if key[1] == os.getpid()]:
+        _workers.pop(key).shutdown(kill_workers=True)

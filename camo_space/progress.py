@@ -2,11 +2,13 @@
 
 import re
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from tqdm import tqdm
 
+Item = TypeVar("Item")
 Progress = Callable[[str, int, int], None]
 """Called with the stage, the steps done and their total."""
 
@@ -40,3 +42,12 @@ def progress_bar() -> Iterator[Progress]:
         yield progress
     finally:
         close()
+
+
+def counted(items: Iterable[Item], total: int, stage: str, progress: Progress | None) -> Iterator[Item]:
+    """The items, with `progress` told before the first and after each."""
+    report = progress or (lambda *_: None)
+    report(stage, 0, total)
+    for done, item in enumerate(items, start=1):
+        yield item
+        report(stage, done, total)

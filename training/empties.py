@@ -17,8 +17,7 @@ from camo_space.data.documents import read_text
 from camo_space.data.pairs import Pair
 from camo_space.imaging.crops import empty_crop
 from camo_space.imaging.photos import Photo, load_photo
-from camo_space.progress import progress_bar
-from camo_space.ragseg.building import counted
+from camo_space.progress import counted, progress_bar
 from training import runs
 from training.figures import FIGURE_OPTIONS, Figures, Row
 

@@ -25,12 +25,15 @@ def read(name: str) -> Any:
 
 
 def seconds(group: str) -> str:
-    return next(f"{row['mean_seconds']:.2f}" for row in read("bench") if (row["group"], row["what"]) == (group, "photo"))
+    return next(
+        f"{row['mean_seconds']:.2f}" for row in read("bench") if (row["group"], row["what"]) == (group, "photo")
+    )
 
 
 def headline() -> Rows:
     def columns(scores: Mapping[str, Any]) -> dict[str, Any]:
-        return {f"{output.capitalize()}: {name}": scores.get(output, {}).get(name) for output in (SOFT, BINARY) for name in ("S", "wF")}
+        cells = ((output, name) for output in (SOFT, BINARY) for name in ("S", "wF"))
+        return {f"{output.capitalize()}: {name}": scores.get(output, {}).get(name) for output, name in cells}
 
     for task, preset in RUNS:
         scores, group = read(f"camo-test.{task}-{preset}")["scores"], f"{task}-{preset}".removesuffix("-fast")

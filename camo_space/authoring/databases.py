@@ -18,7 +18,7 @@ from camo_space.errors import CamoSpaceError
 from camo_space.files import list_some
 from camo_space.imaging.scenes import FeatureStore, Scene
 from camo_space.imaging.views import PLAIN
-from camo_space.progress import Progress
+from camo_space.progress import Progress, counted
 from camo_space.ragseg import building, clustering
 from camo_space.ragseg.database import Database, Prototypes
 from camo_space.runtime.devices import choose_runtime
@@ -141,7 +141,7 @@ class _Reader:
         """Each new pair's index, its patches, and what the pool takes of them."""
         manifest, base, paper = self._manifest, self._base, self._manifest.recipe == "paper"
         encoder = dino_encoder(manifest.space.encoder, manifest.build_size, choose_runtime(device, exact=paper))
-        for index, pair in enumerate(building.counted(self._pairs, len(self._pairs), "Reading photos", progress)):
+        for index, pair in enumerate(counted(self._pairs, len(self._pairs), "Reading photos", progress)):
             digest = short_digest(pair)
             if digest not in self.digests and not (base and digest in base.pair_digests):
                 coverage = PLAIN.coverage(pair.mask, manifest.build_size // DINO_PATCH)
@@ -154,7 +154,7 @@ class _Reader:
             self._left_out.append(pair.name)
 
     def fine(self, progress: Progress | None) -> Prototypes:
-        (fine,) = [pool.fine() for pool in building.counted([self.pool], 1, "Clustering", progress)]
+        (fine,) = [pool.fine() for pool in counted([self.pool], 1, "Clustering", progress)]
         return fine
 
     @property

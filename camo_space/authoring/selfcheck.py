@@ -16,8 +16,7 @@ from camo_space.evaluation.scoring import evaluate
 from camo_space.imaging.outlines import resize_map
 from camo_space.imaging.scenes import FeatureStore, Scene
 from camo_space.pipelines.ragseg import RagSegPipeline
-from camo_space.progress import Progress
-from camo_space.ragseg.building import counted
+from camo_space.progress import Progress, counted
 from camo_space.ragseg.database import Database, unit_length
 
 # About what cod-val gives, and how many object-free crops of a database's own weigh as much.

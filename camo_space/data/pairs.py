@@ -215,10 +215,13 @@ def _short_names(sources: list[Source]) -> list[str]:
 
 def _listed(pairs: list[Pair], file: Path) -> list[Pair]:
     """In the sources' order. A line may also carry the photo's suffix, as a listing of its folder does."""
-    known = defaultdict(list)
+    known, ends = defaultdict(list), defaultdict(list)
     for pair in pairs:
+        ends[name_key(pair.name).rpartition("/")[2]].append(pair)
         for name in (pair.name, f"{pair.sets[0]}/{pair.name}"):
             known[name_key(name)].append(pair)
+    # A name needs its folder only where two photos share it.
+    known.update({end: alone for end, alone in ends.items() if len(alone) == 1})
 
     def meant(line: str) -> list[Pair]:
         stem, dot, suffix = name_key(line).rpartition(".")

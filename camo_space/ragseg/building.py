@@ -1,7 +1,6 @@
 """From photos' patches to a database, in memory that does not grow with the number of photos."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from scipy.linalg import lu_factor, lu_solve
@@ -9,7 +8,7 @@ from scipy.linalg import lu_factor, lu_solve
 from camo_space.artifacts.manifests import DatabaseManifest
 from camo_space.artifacts.storage import tensors_digest
 from camo_space.errors import CamoSpaceError
-from camo_space.progress import Progress
+from camo_space.progress import Progress, counted
 from camo_space.ragseg.clustering import SEED, groups_by_side, kmeans_groups
 from camo_space.ragseg.database import Database, Prototypes, members_of, unit_length
 from camo_space.ragseg.folding import LEAST_PATCHES, fold, refill
@@ -32,17 +31,6 @@ PAPER_SIZE = 4096
 PAPER_ITERATIONS = 200
 # FAISS clusters at most 256 points for each centroid, so keeping more would gain nothing.
 PAPER_PATCHES = 256 * PAPER_SIZE
-
-Item = TypeVar("Item")
-
-
-def counted(items: Iterable[Item], total: int, stage: str, progress: Progress | None) -> Iterator[Item]:
-    """The items, with `progress` told before the first and after each."""
-    report = progress or (lambda *_: None)
-    report(stage, 0, total)
-    for done, item in enumerate(items, start=1):
-        yield item
-        report(stage, done, total)
 
 
 def patches_of(features: np.ndarray, coverage: np.ndarray, manifest: DatabaseManifest) -> Prototypes:

@@ -374,6 +374,13 @@ def test_a_list_chooses_pairs(tmp_path):
             load_pairs(one, list=put(listed, text))
 
 
+def test_a_list_needs_a_folder_only_for_a_name_that_two_photos_share(tmp_path):
+    data = put_pairs(tmp_path / "set", "north/a", "north/b", "south/b")
+    assert load_pairs(data, list=put(tmp_path / "list.txt", "a\nsouth/b")).names == ["north/a", "south/b"]
+    with pytest.raises(CamoSpaceError, match="names b,"):
+        load_pairs(data, list=put(tmp_path / "list.txt", "b"))
+
+
 def test_a_folder_is_read_without_the_heavy_imports(tmp_path):
     script = """
 import sys

@@ -45,8 +45,8 @@ from camo_space.runtime.networks import ImageEncoder
 CONDITIONS_DROPPED = 0.5
 BRANCH_LOSS = 0.5
 PRESENCE_LOSS = 0.1
-# Chosen on cod-val for sam-fast, where a higher cost finds no more.
-MISS_COST = 1.25
+# Chosen on cod-val and on a real camera's frames.
+MISS_COST = 2.0
 UNCALIBRATED = Calibration(midpoint=0.0, slope=1.0)
 VALIDATION_BATCH = 4
 DINO_READER = "patch_branch.project.0."

@@ -154,10 +154,8 @@ class Clip:
             raise CamoSpaceError(f"The CLIP model in {self.folder} has a kind of tokenizer that is not supported.")
         tokenizer = _byte_pairs(stock) if simple else stock.tokenizer.backend_tokenizer
         cleaning = self._cleaning or ("lower" if simple else "whitespace")
-        steps: list[tuple[str | Regex, str]] = {
-            "canonicalize": [("_", " "), (Regex(f"[{re.escape(string.punctuation)}]"), "")],
-            "whitespace_underscore": [("_", " ")],
-        }.get(cleaning, [])
+        steps: list[Any] = [("_", " ")] * (cleaning in ("canonicalize", "whitespace_underscore"))
+        steps += [(Regex(f"[{re.escape(string.punctuation)}]"), "")] * (cleaning == "canonicalize")
         tokenizer.normalizer = normalizers.Sequence(
             [normalizers.Replace(*step) for step in [*steps, (Regex(r"\s+"), " ")]]
             + [normalizers.Strip(), *[normalizers.Lowercase()] * (cleaning in ("canonicalize", "lower"))]
