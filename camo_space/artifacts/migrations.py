@@ -7,7 +7,7 @@ from typing import Any
 Fields = dict[str, Any]
 
 # How much lower the midpoint lies when a segmenter is calibrated again for one look. Measured on the bundled ones.
-RECHECK_LIFT = 2.5
+RECHECK_LIFT = 1.7
 
 
 def _from_1(fields: Fields) -> Fields:

@@ -122,8 +122,9 @@ def test_a_segmenter_that_0_2_0_calibrated_for_its_recheck_finds_as_much(finds, 
     config["design"]["rechecks"], config["format_version"] = True, 1
     config["calibration"] |= {"midpoint": 3.2028, "slope": 0.6703}
     (earlier / "config.json").write_text(json.dumps(config))
-    find, now = pipeline(model=earlier), finds["cos"].members[0][0].model.manifest
-    assert find.members[0][0].model.manifest.calibration.midpoint == pytest.approx(now.calibration.midpoint, abs=0.2)
+    find = pipeline(model=earlier)
+    # What the same weights get when they are calibrated for one look, at the same cost of a miss.
+    assert find.members[0][0].model.manifest.calibration.midpoint == pytest.approx(1.46, abs=0.1)
     assert np.array_equal(find(photo := generate_scene(1)[0]).mask, finds["cos"](photo).mask)
 
 
