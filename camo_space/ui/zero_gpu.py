@@ -60,7 +60,7 @@ class ZeroGpu:
         """One GPU call, which adds to the scene what the CPU's `accurate` would take seconds for."""
         try:
             # The encoders need no more of a large photo than its working copy.
-            passes = self._passes(dataclasses.replace(scene.photo, original=None))
+            passes = self._passes(dataclasses.replace(scene.photo, original=b""))
         except Exception as error:  # Besides its own errors, `spaces` lets those of its HTTP client through.
             logger.warning("A GPU call failed: %r", error)
             gone = isinstance(error, gr.Error) and "quota" in error.title

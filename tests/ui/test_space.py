@@ -111,4 +111,4 @@ def test_on_zero_gpu_only_accurate_costs_quota_and_fast_goes_on_without_it(brows
     assert [query["fail"] for query in scheduler.asked("/release")] == ["true", "false"]
     log = (tmp_path / "log").read_text()
     assert {line[:11] for line in log.splitlines() if "dinov2-base" in line} == {"worker cuda"}
-    assert "server cuda" not in log
+    assert "server cuda" not in log and "import torch" in log
