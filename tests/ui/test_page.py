@@ -360,8 +360,8 @@ def test_on_a_space_a_build_survives_the_sign_in_and_only_the_visitor_s_token_is
             expect(page.locator("#ragseg-database").get_by_label("Your build")).to_be_checked()
             expect(page.locator("#ragseg")).to_contain_text("Found 1 object")
 
-    assert Database.load("bob/taken").digest == Database.load("sod").digest
     assert {request.user for request in hub.requests} == {None, "bob"}
+    assert Database.load("bob/taken").digest == Database.load("sod").digest
     assert not any(b"scene-0" in content for content in hub.repo("bob/creatures").files.values())
     assert Database.load("bob/creatures").digest == Database.load(tmp_path / "built").digest
 
