@@ -96,5 +96,7 @@ class Backend:
         return self.stopped.wait(0.05)
 
     def _report(self, error: Exception, message: str) -> None:
+        if self.stopped.is_set():
+            return
         logger.error("%s", error, exc_info=not isinstance(error, CamoSpaceError))
         self.problems.append(message)

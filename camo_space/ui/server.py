@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import gradio as gr
 
+from camo_space.concurrency import stop_workers
 from camo_space.errors import CamoSpaceError
 from camo_space.ui.backend import Backend
 from camo_space.ui.page import build_page
@@ -52,6 +53,7 @@ def serve(settings: Settings, *, open_browser: bool = False) -> None:
         # On Windows a wait without a timeout cannot be interrupted.
         while not server.backend.stopped.wait(1):
             pass
+    stop_workers()
 
 
 def _launch(page: gr.Blocks, settings: Settings, open_browser: bool) -> str:
