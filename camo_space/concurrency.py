@@ -2,6 +2,7 @@
 
 import atexit
 import itertools
+import multiprocessing
 import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
@@ -45,6 +46,9 @@ def run_apart(job: str, function: Callable[..., Result], *arguments: Any) -> Res
     """
     from loky import BrokenProcessPool, ProcessPoolExecutor
 
+    # Python denies a pool's worker children, lest they outlive it. Ours ends by itself.
+    if (own := multiprocessing.current_process()).daemon:
+        own.daemon = False
     # loky would take a loaded model for a leak, and restart the process with a warning.
     settings = {"CUDA_VISIBLE_DEVICES": "", "LOKY_MAX_MEMORY_LEAK_SIZE": "1e12"}
     if (key := (job, os.getpid())) not in _workers:

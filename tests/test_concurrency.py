@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import subprocess
 import sys
@@ -26,3 +27,8 @@ def test_a_killed_worker_is_reported_and_replaced():
     with pytest.raises(CamoSpaceError, match="a test was killed"):
         run_apart("a test", os._exit, 9)
     assert run_apart("a test", os.getpid) != os.getpid()
+
+
+def test_a_pool_s_worker_can_use_it():
+    with multiprocessing.get_context("spawn").Pool(1) as pool:
+        assert pool.apply(run_apart, ("a test", abs, -3)) == 3

@@ -29,8 +29,8 @@ class ClipFiles:
 
     def __init__(self, backbone: Backbone) -> None:
         self.facts_file, self.tokenizer_file, self.table_file = (
-            Converted(f"{backbone}/{part}", functools.partial(_write, backbone, part), (backbone,))
-            for part in ("facts", "tokenizer", "table")
+            Converted(f"{backbone}/{part}", functools.partial(_write, backbone, part), (backbone,), suffix)
+            for part, suffix in (("facts", ".json"), ("tokenizer", ".json"), ("table", ".npy"))
         )
 
     @functools.cached_property

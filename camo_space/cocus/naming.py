@@ -30,7 +30,6 @@ CLOSE_LEAST = 0.1
 CLOSE_STEPS = 64
 # The stored names' tensor, in a prompts artifact.
 EMBEDDINGS = "vocabulary"
-TEXT_BATCH = 8
 REMEMBERED_NAMES = 10_000
 # A vocabulary with this many new names is worth keeping on disk for the next run.
 SAVED_FROM = 50

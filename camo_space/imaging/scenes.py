@@ -80,7 +80,11 @@ class Scene:
     )
 
     def cached(self, key: Hashable, compute: Callable[[], Features]) -> Features:
-        """`key` tells apart everything but the photo that changes the answer. Do not write to the arrays."""
+        """Do not write to the arrays.
+
+        `key` tells apart all but the photo that changes the answer. A network's own output goes under a tuple that
+        starts with the network's key, so that another device's can stand in for it.
+        """
         with _lock:
             features = self._cache.get(key)
         if features is None:

@@ -1,8 +1,10 @@
 """From a torch module to an ONNX graph. This runs in a process of its own, whose logs it may silence."""
 
+import contextlib
 import functools
 import logging
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +22,7 @@ def write_graph(module: Any, path: Path, *, int8: str | None, half: bool) -> Non
     varying = {name: {0: "count"} if name in getattr(module, "varying", ()) else None for name in example}
     if half:
         module.register_forward_hook(lambda _, __, outputs: tuple(output.half() for output in outputs))
-    if int8 == "rows":
-        _scale_rows(module)
-    with torch.no_grad():
+    with torch.no_grad(), _rows_scaled(module) if int8 == "rows" else contextlib.nullcontext():
         torch.onnx.export(module, (), exported, kwargs=example, dynamic_shapes=varying, opset_version=23, verbose=False)
     folded, options = path.with_name("folded.onnx"), onnxruntime().SessionOptions()
     options.graph_optimization_level = onnxruntime().GraphOptimizationLevel.ORT_ENABLE_BASIC
@@ -35,16 +35,24 @@ def write_graph(module: Any, path: Path, *, int8: str | None, half: bool) -> Non
         onnx.save(onnx.load(folded), path)
 
 
-def _scale_rows(module: torch.nn.Module) -> None:
+@contextlib.contextmanager
+def _rows_scaled(module: torch.nn.Module) -> Iterator[None]:
     """ONNX Runtime gives a whole input one scale. So each MLP's second layer gets rows of one size, and undoes that."""
 
     def scaled(layer: torch.nn.Linear, rows: torch.Tensor) -> torch.Tensor:
         sizes = rows.abs().amax(dim=-1, keepdim=True) + 1e-6
         return (rows / sizes) @ layer.weight.T * sizes + (0 if layer.bias is None else layer.bias)
 
-    for layer in module.modules():
-        if isinstance(layer, torch.nn.Linear) and layer.in_features > layer.out_features:
-            layer.forward = functools.partial(scaled, layer)  # type: ignore[method-assign]
+    linear = [layer for layer in module.modules() if isinstance(layer, torch.nn.Linear)]
+    narrowing = [layer for layer in linear if layer.in_features > layer.out_features]
+    for layer in narrowing:
+        layer.forward = functools.partial(scaled, layer)  # type: ignore[method-assign]
+    try:
+        yield
+    finally:
+        # The next network to be converted may share these layers.
+        for layer in narrowing:
+            del layer.forward
 
 
 def _quantize(folded: Path, path: Path, int8: str) -> None:

@@ -31,6 +31,7 @@ class Converted:
     write: Callable[[Path], None] = field(compare=False)
     """Writes the file. It runs in another process, which spares ours torch's memory and keeps it clear of CUDA."""
     backbones: tuple[Backbone, ...] = field(compare=False)
+    suffix: str = ".onnx"
 
     def path(self) -> Path:
         """The whole file, made now if it is missing or damaged."""
@@ -48,7 +49,7 @@ class Converted:
                 damaged.unlink()
             with draft_of(self._stem) as draft:
                 run_apart("converting models", self.write, draft)
-            self._stem.replace(f"{self._stem}-{_checksum(self._stem)}")
+            self._stem.replace(f"{self._stem}-{_checksum(self._stem)}{self.suffix}")
 
     @property
     def _stem(self) -> Path:
@@ -61,7 +62,7 @@ class Converted:
         return list(self._stem.parent.glob(f"{self._stem.name}-*"))
 
     def _whole(self) -> Path | None:
-        return next((path for path in self._copies() if path.name.endswith(f"-{_checksum(path)}")), None)
+        return next((path for path in self._copies() if path.stem.endswith(f"-{_checksum(path)}")), None)
 
 
 def convert_missing(files: Iterable[Converted]) -> None:

@@ -8,7 +8,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from camo_space.cocus.naming import TEXT_BATCH
 from camo_space.concurrency import batches
 from camo_space.imaging.scenes import Scene
 from camo_space.options import Options
@@ -24,6 +23,7 @@ BUNDLED_DATABASES = {"cod": "Camouflaged (cod)", "sod": "Salient (sod)", "cod+so
 OPEN_VISITOR_DATABASES = 6
 # So many new names take about two photos' time. More are read apart from the photos' queue.
 QUICK_NAMES = 48
+NAMES_A_TURN = 8
 YIELD_SECONDS = 0.02
 
 DatabaseSource = str | Path
@@ -88,7 +88,7 @@ class Models:
 
     def read_slow_names(self, names: Sequence[str] | None) -> None:
         """Photos go first, between the batches."""
-        for batch in batches(self.slow_names(names), TEXT_BATCH):
+        for batch in batches(self.slow_names(names), NAMES_A_TURN):
             with self.turn:
                 self._naming.namer.text_embeddings(batch)
             time.sleep(YIELD_SECONDS)
