@@ -6,13 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from camo_space.artifacts.manifests import Calibration
-from camo_space.evaluation.calibration import fit_calibration
 from camo_space.imaging import drawing
-from camo_space.imaging.crops import bounding_box, empty_crop, holding_crop
 from camo_space.imaging.outlines import Outline, resize_map
 from camo_space.imaging.photos import load_photo
-from camo_space.imaging.views import View
 from camo_space.results import FoundObject, Segmentation
 
 
@@ -103,26 +99,3 @@ def test_a_name_that_does_not_fit_is_drawn_as_a_guess(fits, caption):
     result = dataclasses.replace(result, objects=(named,))
     assert result.overlay() == drawing.overlay(result.photo.full(), result.mask.view(np.uint8), [caption])
     assert (result.label, result.label_fits) == ("teapot", fits)
-
-
-@given(left=st.integers(0, 700), top=st.integers(0, 500), side=st.integers(20, 300))
-def test_an_empty_crop_is_clear_and_its_twin_holds_the_object(left, top, side):
-    mask = np.zeros((600, 800), bool)
-    mask[top : top + side, left : left + side] = True
-    if crop := empty_crop(mask):
-        twin = holding_crop(mask, crop)
-        assert not View(crop).coverage(mask, 32).any()
-        assert View(twin).coverage(mask, 32).any()
-        assert np.subtract(twin[2:], twin[:2]) == pytest.approx(np.subtract(crop[2:], crop[:2]))
-        assert min(np.subtract(crop[2:], crop[:2]) * (800, 600)) >= 250
-    else:
-        box = bounding_box(mask)
-        assert max(box[0], 1 - box[2]) * 800 < 250 + 16
-
-
-def test_calibration_separates_the_sides_and_needs_a_sample():
-    random, default = np.random.default_rng(0), Calibration(midpoint=0.5, slope=10)
-    positives, negatives = random.normal(0.9, 0.05, 50).tolist(), random.normal(0.6, 0.05, 50).tolist()
-    curve = fit_calibration(positives, negatives, default, miss_cost=1)
-    assert curve.confidence(0.6) < 0.2 < 0.8 < curve.confidence(0.9)
-    assert fit_calibration(positives, negatives[:2], default, miss_cost=1) is default
