@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Measures every figure of docs/results.md into training/reports/, then makes the tables and the plot from those.
 # Usage: training/measure.sh DATA, where DATA holds the sets that training/splits/ lists, and traps/.
-# A report that exists is kept, so delete those that are to be measured again. All take about an hour on two cores.
+# A report that exists is kept, so delete those that are to be measured again. All take about 50 minutes on two cores.
 set -euo pipefail
 project=$(cd "$(dirname "$0")/.." && pwd)
 reports=$project/training/reports

@@ -127,5 +127,10 @@ def _best_threshold(find: RagSegPipeline, pairs: Iterable[tuple[Scene, np.ndarra
         ]
         for scene, mask in pairs
     ]
-    means = dict(zip(THRESHOLDS, np.mean(trials, axis=0), strict=True))
-    return max(THRESHOLDS, key=lambda threshold: means[threshold] + LEAST_GAIN * (threshold == default))
+    return nearest_good_threshold(np.mean(trials, axis=0).tolist(), default)
+
+
+def nearest_good_threshold(scores: list[float], default: float) -> float:
+    """Of the `THRESHOLDS` that score as well as the best, within noise, the one nearest to the default."""
+    good = [threshold for threshold, score in zip(THRESHOLDS, scores, strict=True) if score >= max(scores) - LEAST_GAIN]
+    return min(good, key=lambda threshold: abs(threshold - default))

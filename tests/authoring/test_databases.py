@@ -13,6 +13,7 @@ from camo_space.artifacts.manifests import DatabaseManifest
 from camo_space.artifacts.storage import save_artifact, tensors_digest
 from camo_space.authoring import selfcheck
 from camo_space.authoring.databases import add_to_database, build_database, merge_databases
+from camo_space.authoring.selfcheck import nearest_good_threshold
 from camo_space.concurrency import run_apart
 from camo_space.evaluation import load_pairs
 from camo_space.hub.sources import load_artifact
@@ -174,3 +175,15 @@ def test_a_large_pair_is_scored_small_and_too_few_choose_no_threshold(
     assert scored == [(768, 1024)] and len(samples) == 1
     assert manifest.scores[0].metrics["IoU"] > 0.6
     assert ("Choosing the threshold" in stages) == ("chose the threshold" in manifest.scores[0].data) == enough
+
+
+@pytest.mark.parametrize(
+    ("scores", "expected"),
+    [
+        ([0.8, 0.85, 0.9, 0.902, 0.903], 0.45),
+        ([0.8, 0.85, 0.89, 0.902, 0.903], 0.55),
+        ([0.9, 0.8, 0.8, 0.8, 0.8], 0.25),
+    ],
+)
+def test_the_threshold_leaves_the_default_only_as_far_as_it_gains(scores, expected):
+    assert nearest_good_threshold(scores, 0.45) == expected
