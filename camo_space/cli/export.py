@@ -16,7 +16,7 @@ def export(
     *,
     out: Annotated[Path, typer.Option(help="A new folder.")],
     task: Annotated[
-        list[str] | None, typer.Option(help="May be repeated. Default: all. ovcos takes 750 MB of the 950.")
+        list[str] | None, typer.Option(help="May be repeated. Default: all. ovcos takes 740 MB of the 900.")
     ] = None,
     preset: Annotated[str, typer.Option(help="accurate adds that preset's models to fast's.")] = "fast",
     artifacts: Values,

@@ -94,10 +94,7 @@ class RagSegPipeline(Pipeline):
         return steps.Draft(soft_map, confidence, stages, steps.FOUND if plan.empty_test else 0)
 
     def resolve(self, **options: Any) -> Options:
-        resolved, given = (
-            super().resolve(**options),
-            {name: value for name, value in options.items() if value is not None},
-        )
+        resolved = super().resolve(**options)
         size = self.database.checked_size(resolved.prototypes)
         if (resolved.query_size or 0) % DINO_PATCH:
             raise CamoSpaceError(
@@ -111,7 +108,7 @@ class RagSegPipeline(Pipeline):
             ("negative_threshold", resolved.negative_points, "negative_points above 0"),
             ("threshold", resolved.mask_prompt or boxes, "the mask prompt under the paper preset"),
         ):
-            if name in given and not applies:
+            if options.get(name) is not None and not applies:
                 raise CamoSpaceError(f"{name} applies only with {needs}. Set that, or leave {name} out.")
         if not (boxes or resolved.mask_prompt or resolved.positive_points or resolved.negative_points):
             raise CamoSpaceError("With no points and no mask prompt, SAM gets no prompt. Turn one of them on.")
