@@ -9,7 +9,7 @@ from tests.commands import run
 from tests.samples import put, put_pairs
 from training import plot
 
-TIMINGS = [{"group": "cos", "what": "photo", "seconds": 0.7}]
+TIMINGS = [{"group": "cos", "what": "photo", "mean_seconds": 0.7}]
 REPORT = {
     "scores": {},
     "protocol": {},

@@ -51,11 +51,13 @@ def _run_group(group: str, inputs: Inputs) -> list[Timing]:
 
 
 def _watched(group: str, inputs: Inputs) -> tuple[list[Timing], int]:
-    peak = 0
+    peak, earlier = 0, set(psutil.Process().children(recursive=True))
     with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
         running = pool.submit(_run_group, group, inputs)
         while wait([running], WATCH_SECONDS).not_done:
-            for process in psutil.Process().children(recursive=True):
+            for process in set(psutil.Process().children(recursive=True)) - earlier:
                 with contextlib.suppress(psutil.NoSuchProcess):
-                    peak = max(peak, process.memory_info().rss)
+                    # Not the worker that converts a model on its first use.
+                    if "loky" not in " ".join(process.cmdline()):
+                        peak = max(peak, process.memory_info().rss)
         return running.result(), peak
