@@ -1,5 +1,6 @@
 """Full-size files, made only when a visitor asks for one."""
 
+import dataclasses
 import re
 import zipfile
 from collections.abc import Callable, Mapping, Sequence
@@ -32,6 +33,8 @@ def write_result(
     storage: Storage, result: Segmentation, kind: str, *, pictures: Mapping[str, Painter] = PICTURES, mark: str = ""
 ) -> Path:
     """`mark` follows the photo's name in the file's."""
+    # A copy, so that the full-size mask does not stay behind in the cached result.
+    result = dataclasses.replace(result)
     stem = re.sub(r"[^\w-]+", "_", Path(result.photo.name).stem)[:48]
     if kind != PAIR:
         path = storage.download_path(f"{stem}{mark}-{kind.lower().replace(' ', '-')}.png")
