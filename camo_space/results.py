@@ -96,7 +96,10 @@ class Segmentation:
 
     def overlay(self, max_side: int | None = None) -> Image.Image:
         """The photo with its objects tinted and outlined. With `max_side`, a quick preview no larger than that."""
-        image = self.photo.full() if max_side is None else drawing.preview(self.photo, max_side)
+        return self.overlay_on(self.photo.full() if max_side is None else drawing.preview(self.photo, max_side))
+
+    def overlay_on(self, image: Image.Image) -> Image.Image:
+        """The same, on a picture of the photo at any size."""
         captions = [drawing.caption(found.label, found.label_fits) for found in self.objects]
         return drawing.overlay(image, self.outline.owners_at(image.size), captions)
 

@@ -54,6 +54,9 @@ class Manifest(Record):
     """All its terms, inherited ones too: see licenses.py."""
     scores: list[Score] = Field(default=[], max_length=50)
 
+    def settings_json(self) -> str:
+        return self.model_dump_json(exclude={"format_version", *DESCRIPTIONS})
+
 
 class FeatureSpace(Record):
     """Only databases of one space merge."""

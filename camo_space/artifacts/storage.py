@@ -60,8 +60,7 @@ class Artifact(Generic[M]):
     @property
     def fingerprint(self) -> str:
         """Of all that can change an answer: the tensors and the settings, but not what only describes them."""
-        settings = self.manifest.model_dump_json(exclude={"format_version", *DESCRIPTIONS})
-        return _sha256(f"{self.digest}{settings}".encode())
+        return _sha256(f"{self.digest}{self.manifest.settings_json()}".encode())
 
 
 def save_artifact(

@@ -16,6 +16,6 @@ def publish(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check and show the plan, and change nothing.")] = False,
 ) -> None:
     """Push the bundled artifacts to the Hub, and deploy a Space that pulls them."""
-    from camo_space.publishing import deployment as publishing
+    from camo_space.publishing import deployment
 
-    publishing.publish(owner, hardware=hardware, private=private, replace=replace, dry_run=dry_run, report=typer.echo)
+    deployment.publish(owner, hardware=hardware, private=private, replace=replace, dry_run=dry_run, report=typer.echo)

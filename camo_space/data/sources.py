@@ -18,14 +18,13 @@ from camo_space.data.options import DataOptions
 from camo_space.data.ovcamo import read_ovcamo
 from camo_space.data.path_index import PathIndex
 from camo_space.data.voc import read_voc
-from camo_space.data.yolo import read_yolo
+from camo_space.data.yolo import YAML_SUFFIXES, read_yolo
 from camo_space.errors import CamoSpaceError
 from camo_space.files import list_some, walk_files
 
 Source = str | os.PathLike[str]
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*(@.+)?", re.ASCII)
-_YAML = (".yaml", ".yml")
 
 
 def list_source(source: Source, options: DataOptions, preferred: str, token: str | bool | None) -> Listing:
@@ -48,14 +47,14 @@ def _list_file(path: Path, options: DataOptions, preferred: str) -> Listing:
     suffix, listing = path.suffix.lower(), None
     if suffix == ".parquet":
         listing = read_parquet(Request(path.parent, [path], options, preferred))
-    elif suffix in (".json", *_YAML):
+    elif suffix in (".json", *YAML_SUFFIXES):
         # COCO and CVAT keep annotations/ beside the photos' folders.
         home = path.absolute().parent
         above = home.parent if home.name.lower() in ("annotations", "labels") else path.parent
-        files = _walk(path.parent, options.photos) if suffix in _YAML else _walk(options.photos or above)
-        others = [file for file in files if file.suffix.lower() not in (".json", *_YAML)]
+        files = _walk(path.parent, options.photos) if suffix in YAML_SUFFIXES else _walk(options.photos or above)
+        others = [file for file in files if file.suffix.lower() not in (".json", *YAML_SUFFIXES)]
         request = Request(path.parent, [path, *others], options, preferred)
-        listing = read_yolo(request) if suffix in _YAML else _read_json_outlines(request)
+        listing = read_yolo(request) if suffix in YAML_SUFFIXES else _read_json_outlines(request)
     if listing:
         return listing
     raise CamoSpaceError(

@@ -19,6 +19,7 @@ from camo_space.data.shapes import Drawing, Shape
 from camo_space.errors import CamoSpaceError
 from camo_space.files import list_some
 
+YAML_SUFFIXES = (".yaml", ".yml")
 SPLITS = ("train", "val", "valid", "validation", "test")
 CLASS_LISTS = ("classes.txt", "obj.names")
 # A class, a box, and perhaps a confidence.
@@ -36,7 +37,7 @@ class YoloConfig(BaseModel):
 def read_yolo(request: Request) -> Listing | None:
     """None where no photo has a label file."""
     class_lists = [path for path in request.files if path.name in CLASS_LISTS]
-    configs = request.with_suffix(".yaml", ".yml")
+    configs = request.with_suffix(*YAML_SUFFIXES)
     # Without either, a text beside a photo is more likely its caption.
     if not (labels := _label_files(request, beside=bool(configs or class_lists))):
         return None

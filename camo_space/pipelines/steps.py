@@ -65,10 +65,14 @@ def corrected(draft: Draft, scene: Scene, points: Sequence[Click] | None, correc
     marked = any(on_object for _, _, on_object in clicks)
     if not (marked or (clicks and draft.found)):
         return draft
-    shown = draft.soft_map if draft.found else draft.soft_map.clip(max=MASK_LEVEL - 0.01)
-    soft_map = corrector.correct(scene, shown, clicks, draft.stages.view)
+    soft_map = corrector.correct(scene, as_shown(draft.soft_map, found=draft.found), clicks, draft.stages.view)
     # Whoever clicks on an object has seen it.
     return replace(draft, soft_map=soft_map, confidence=1.0 if marked else draft.confidence, clicks=clicks)
+
+
+def as_shown(soft_map: np.ndarray, *, found: bool) -> np.ndarray:
+    """The map that clicks correct. Where nothing was found, the user saw no mask."""
+    return soft_map if found else soft_map.clip(max=MASK_LEVEL - 0.01)
 
 
 def result_of(draft: Draft, photo: Photo) -> Segmentation:

@@ -14,7 +14,7 @@ from functools import cached_property
 import numpy as np
 
 from camo_space.artifacts.catalog import DINO_WIDTHS
-from camo_space.artifacts.manifests import DESCRIPTIONS, DatabaseManifest
+from camo_space.artifacts.manifests import DatabaseManifest
 from camo_space.artifacts.storage import Artifact
 from camo_space.errors import CamoSpaceError
 from camo_space.hub.pull import Token
@@ -110,7 +110,7 @@ class Database:
 
     @cached_property
     def digest(self) -> str:
-        digest = hashlib.sha256(self.manifest.model_dump_json(exclude={"format_version", *DESCRIPTIONS}).encode())
+        digest = hashlib.sha256(self.manifest.settings_json().encode())
         for name in sorted(self.tensors):
             digest.update(self.tensors[name].tobytes())
         return digest.hexdigest()

@@ -16,7 +16,8 @@ def fold(prototypes: Prototypes, groups: np.ndarray) -> list[np.ndarray]:
 
     The nearest is that of Ward's rule, which joins small groups to each other before it joins one to a large group.
     """
-    members, clusters = dict(enumerate(members_of(groups))), prototypes.grouped(groups)
+    rows = members_of(groups)
+    members, clusters = dict(enumerate(rows)), prototypes.averaged(rows)
     points, counts = np.column_stack([clusters.directions, SIDES_APART * clusters.masks]), clusters.counts.copy()
     squares = np.square(points).sum(axis=1)
     # Objects are the rarer side, so they choose first.

@@ -5,6 +5,7 @@ import math
 import numpy as np
 
 from camo_space.artifacts.manifests import DatabaseManifest
+from camo_space.imaging.regions import sigmoid
 from camo_space.options import Options
 from camo_space.ragseg.database import Database, Prototypes, unit_length
 
@@ -75,7 +76,7 @@ def _fitted_shares(patches: np.ndarray, database: Database, size: int | None) ->
 def adapt_to_photo(retrieval_map: np.ndarray, features: np.ndarray) -> np.ndarray:
     """Average the map with a ridge fit of it to the photo's own patches, which completes a half-found object."""
     scaled = (retrieval_map / max(LEAST_PEAK, evidence(retrieval_map))).clip(0, 1)
-    target = 1 / (1 + np.exp(OWN_SHARPNESS * (OWN_LEVEL - scaled.ravel())))
+    target = sigmoid(OWN_SHARPNESS * (scaled.ravel() - OWN_LEVEL))
     patches = unit_length(features)
     patches -= patches.mean(axis=0)
     weights = np.linalg.solve(patches.T @ patches + np.eye(patches.shape[1], dtype=np.float32), target @ patches)

@@ -9,17 +9,17 @@ from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 
+from camo_space.data.yolo import YAML_SUFFIXES
 from camo_space.errors import CamoSpaceError
 from camo_space.imaging.photos import SUFFIXES
 
 MAX_FILES = 2000
 MAX_UNPACKED_MB = 1024
 LIMITS = f"{MAX_FILES:,} files and {MAX_UNPACKED_MB:,} MB once unpacked"
-YAML = {".yaml", ".yml"}
 # Parsing YAML is slow, and a list of a thousand classes takes half of this.
 MAX_YAML_KB = 64
 # A path in one of these is only matched against the upload's own files. A table's row could name one on the server.
-WANTED = SUFFIXES | YAML | {".json", ".txt", ".names"}
+WANTED = SUFFIXES | {*YAML_SUFFIXES, ".json", ".txt", ".names"}
 # Hidden files, and notes that would differ between two zips.
 LITTER = re.compile(r"\.|(readme|licen[cs]e)(\..*)?\.txt$", re.IGNORECASE)
 # A zip also lists its folders, and macOS adds a twin of every file.
@@ -51,7 +51,7 @@ def lay_out(photos: Sequence[Path], masks: Sequence[Path], folder: Path) -> None
         if not photos or not members:
             raise CamoSpaceError("No photos came. Add photos and their masks, or a zip that holds both.")
         for member in members.values():
-            if member.name.suffix.lower() in YAML and member.size > MAX_YAML_KB * 2**10:
+            if member.name.suffix.lower() in YAML_SUFFIXES and member.size > MAX_YAML_KB * 2**10:
                 raise CamoSpaceError(f"{member.name} is over the limit of {MAX_YAML_KB} kB for YAML. Leave it out.")
         for member in members.values():
             _write(member, folder / member.name)

@@ -10,11 +10,6 @@ from camo_space.ui.backend import Backend
 from camo_space.ui.widgets import StageValue
 
 
-def overlay(result: Segmentation, image: Image.Image) -> Image.Image:
-    captions = [drawing.caption(found.label, found.label_fits) for found in result.objects]
-    return drawing.overlay(image, result.outline.owners_at(image.size), captions)
-
-
 def coarse_map(result: Segmentation, image: Image.Image) -> Image.Image:
     # A flat frame is called empty before any map is made.
     coarse = result.stages.coarse_map
@@ -28,7 +23,7 @@ def prompts(result: Segmentation, image: Image.Image) -> Image.Image:
 def correctable(backend: Backend, visit: StageValue, result: Segmentation) -> Markup:
     """The result with the visitor's clicks, ready for more of them."""
     opened = backend.photo(visit.photo or "")
-    drawn = drawing.with_prompts(overlay(result, opened.preview), result.photo.size, visit.points(result.photo) or ())
+    drawn = drawing.with_prompts(result.overlay_on(opened.preview), result.photo.size, visit.points(result.photo) or ())
     verdict = markup.verdict(result)
     advice = "" if result.found else " If you see something, click on it."
     return (

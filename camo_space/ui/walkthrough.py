@@ -40,7 +40,7 @@ def rag_seg(models: Models, opened: OpenPhoto) -> Markup:
     steps = {
         "Retrieval map": pictures.coarse_map(result, opened.panel),
         "Prompts": pictures.prompts(result, opened.panel),
-        "Mask": pictures.overlay(result, opened.panel),
+        "Mask": result.overlay_on(opened.panel),
     }
     return _numbered(models, opened, result, "rag-seg", steps)
 
@@ -53,7 +53,7 @@ def cocus(models: Models, opened: OpenPhoto) -> Markup:
         "Edge map": markup.placeholder("No edge was traced.")
         if edges is None
         else drawing.heat_map(opened.panel, edges),
-        "Trained mask": pictures.overlay(result, opened.panel),
+        "Trained mask": result.overlay_on(opened.panel),
         "Names": markup.name_bars(result.objects[0])
         if result.found
         else markup.placeholder("Nothing was found to name."),

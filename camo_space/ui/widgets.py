@@ -8,6 +8,7 @@ import gradio as gr
 from pydantic import BaseModel, Field
 
 from camo_space.imaging.photos import SUFFIXES, Photo
+from camo_space.imaging.views import Point
 from camo_space.options import MAX_CLICKS, OPTION_SPECS, Click
 from camo_space.ui.settings import MAX_UPLOAD_MB
 
@@ -29,7 +30,7 @@ class StageValue(BaseModel):
     """What a stage sends."""
 
     photo: str | None = None
-    clicks: Annotated[list[Click], Field(max_length=MAX_CLICKS)] = []
+    clicks: Annotated[list[Point], Field(max_length=MAX_CLICKS)] = []
     """x and y are shares of the picture's width and height."""
 
     def points(self, photo: Photo) -> tuple[Click, ...] | None:

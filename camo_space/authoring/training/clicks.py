@@ -25,6 +25,7 @@ from camo_space.imaging.scenes import Scene
 from camo_space.imaging.views import PLAIN, Point
 from camo_space.options import Click
 from camo_space.pipelines import Pipeline, pipeline
+from camo_space.pipelines.steps import as_shown
 from camo_space.runtime.eager import tensors_of
 
 TASKS = ("cos", "rag-seg")
@@ -71,7 +72,7 @@ def examples(find: Pipeline, scene: Scene, mask: np.ndarray) -> Iterator[np.ndar
     The present vote answers the clicks, so later clicks meet the mistakes that it leaves.
     """
     result, clicks = find(scene), list[Point]()
-    shown, close = result.outline.soft_map.clip(max=1 if result.found else MASK_LEVEL - 0.01), result.stages.view
+    shown, close = as_shown(result.outline.soft_map, found=result.found), result.stages.view
     for _ in range(CLICKS):
         soft_map = find.corrector.correct(scene, shown, clicks, close)
         truth = PLAIN.coverage(mask, side := len(soft_map)) > 0.5

@@ -4,7 +4,7 @@ from typing import Any
 
 import gradio as gr
 
-from camo_space.ui import markup, pictures, widgets
+from camo_space.ui import markup, widgets
 from camo_space.ui.backend import Backend
 from camo_space.ui.events import listen
 from camo_space.ui.models import BUNDLED_DATABASES, Job
@@ -31,7 +31,7 @@ def build(backend: Backend) -> gr.CheckboxGroup:
         opened = backend.photo(visit.photo)
         results = [opened.answer(backend.models, Job("rag-seg", database=backend.database(key))) for key in keys]
         figures = (
-            markup.figure(pictures.overlay(result, opened.panel), backend.database_title(key), markup.verdict(result))
+            markup.figure(result.overlay_on(opened.panel), backend.database_title(key), markup.verdict(result))
             for key, result in zip(keys, results, strict=True)
         )
         return markup.figures(figures) + markup.note(opened.credit, "credit")

@@ -10,7 +10,7 @@ from camo_space.errors import CamoSpaceError
 from camo_space.imaging import drawing
 from camo_space.imaging.photos import load_photo
 from camo_space.synthetic import generate_scene
-from camo_space.ui import markup, pictures, walkthrough, widgets
+from camo_space.ui import markup, walkthrough, widgets
 from camo_space.ui.backend import Backend
 from camo_space.ui.events import listen
 from camo_space.ui.models import Job
@@ -50,7 +50,7 @@ def _find_it_first(backend: Backend) -> None:
         if guess := visit.points(opened.photo):
             # The first tab's job, which is ready for every example.
             result = opened.answer(backend.models, Job("ovcos"))
-            shown = drawing.with_prompts(pictures.overlay(result, shown), opened.photo.size, guess)
+            shown = drawing.with_prompts(result.overlay_on(shown), opened.photo.size, guess)
             text = _judge(result.outline.owners_at(shown.size), *visit.clicks[0][:2])
         return (
             markup.note(text, "verdict")
